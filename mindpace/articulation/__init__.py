@@ -1,0 +1,1 @@
+"""The articulation brain: it turns words into sound."""

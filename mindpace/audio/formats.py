@@ -1,0 +1,43 @@
+"""The Realtime protocol's audio encodings, and streams that convert to and from them."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import soxr
+
+from mindpace.audio import Samples
+
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    import audioop  # From Python 3.13 on, audioop-lts provides it.
+
+Encoding = Literal["audio/pcm", "audio/pcmu", "audio/pcma"]
+
+
+@dataclass(frozen=True)
+class WireFormat:
+    """Mono audio as bytes: little-endian 16-bit PCM, or G.711."""
+
+    encoding: Encoding = "audio/pcm"
+    rate: int = 24_000
+
+    @property
+    def sample_bytes(self) -> int:
+        return 2 if self.encoding == "audio/pcm" else 1
+
+    def encode(self, samples: Samples) -> bytes:
+        pcm = np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
+        if self.encoding == "audio/pcm":
+            return pcm
+        return bytes((audioop.lin2ulaw if self.encoding == "audio/pcmu" else audioop.lin2alaw)(pcm, 2))
+
+    def decode(self, data: bytes) -> Samples:
+        if self.encoding != "audio/pcm":
+            data = (audioop.ulaw2lin if self.encoding == "audio/pcmu" else audioop.alaw2lin)(data, 2)
+        return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(32768)
+
+
+def resample(samples: Samples, rate: int, to: int) -> Samples:
+    """Convert a whole clip."""
+    return samples if rate == to else np.asarray(soxr.resample(samples, rate, to), np.float32)

@@ -1,0 +1,1 @@
+"""Clients for any Realtime server. They load no model."""

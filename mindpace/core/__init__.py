@@ -1,0 +1,1 @@
+"""Decisions and values: no I/O and no models."""

@@ -1,0 +1,1 @@
+"""The formulation brain: it hears the caller and writes the reply."""

@@ -1,0 +1,59 @@
+"""Fetches models once, and keeps the forms prepared from them."""
+
+import hashlib
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import huggingface_hub as hub
+import platformdirs
+from filelock import FileLock
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+
+from mindpace.errors import MindpaceError
+
+CACHE = platformdirs.user_cache_path("mindpace")
+
+
+def fetch(name: str, patterns: list[str]) -> Path:
+    """The folder that holds a model's files: `name` itself, or a download of that Hugging Face repository."""
+    if Path(name).is_dir():
+        return Path(name)
+    try:
+        return Path(hub.snapshot_download(name, allow_patterns=patterns))
+    except (OSError, HFValidationError, LocalEntryNotFoundError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise MindpaceError(f"model {name!r} is not a folder and could not be downloaded: {reason}") from error
+
+
+def prepared(name: str, form: str, build: Callable[[Path], None]) -> Path:
+    """The cached folder that `build` fills for this model. Once it exists, nothing touches the network.
+
+    `form` names what is built; change it when the result changes. A folder gets its final name only when it is
+    complete, so an interrupted build is redone.
+    """
+    folder = CACHE / f"{_cache_key(name)}.{form}"
+    if folder.is_dir():
+        return folder
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "lock"):
+        if not folder.is_dir():
+            print(f"Preparing {name} (first use only)", file=sys.stderr)
+            partial = CACHE / "partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            build(partial)
+            partial.rename(folder)
+    return folder
+
+
+def _cache_key(name: str) -> str:
+    """A local model's key covers its files' sizes and times, so that retraining in place is noticed."""
+    source = Path(name)
+    identity = name
+    if source.is_dir():
+        files = sorted(file for file in source.rglob("*") if file.is_file())
+        identity = repr([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+    return f"{re.sub(r'[^A-Za-z0-9.-]+', '_', name)[-60:]}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
