@@ -1,0 +1,208 @@
+"""An asyncio client for any server that speaks the OpenAI Realtime protocol."""
+
+import asyncio
+import base64
+import json
+import re
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self, get_args
+from urllib.parse import urlsplit
+
+from websockets.asyncio import client as websocket
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from mindpace.audio import Samples
+from mindpace.audio.formats import Encoding, WireFormat
+from mindpace.clients.events import (
+    Event,
+    Json,
+    ReplyAudio,
+    ReplyDone,
+    ReplyStarted,
+    ServerError,
+    SessionChanged,
+    parse_event,
+)
+from mindpace.clients.terminal import printable
+from mindpace.errors import MindpaceError
+
+SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
+LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
+ANSWER_SECONDS = 15.0
+LARGEST_EVENT_BYTES = 32 * 2**20
+G711_RATE = 8_000
+
+
+class CallFailed(MindpaceError):
+    """The call could not be placed, or the server ended it."""
+
+
+class Call:
+    """One conversation. Send with its methods, and read the server's events with `async for`."""
+
+    def __init__(self, socket: websocket.ClientConnection) -> None:
+        self.session: Json = {}
+        self.replying = False
+        self._socket = socket
+        self._unread: deque[Event] = deque()
+        self._truncated: set[str] = set()
+
+    @property
+    def input_format(self) -> WireFormat:
+        return self._named_format("input") or WireFormat()
+
+    @property
+    def output_format(self) -> WireFormat:
+        return self._named_format("output") or WireFormat()
+
+    async def configure(self, *, instructions: str | None = None, manual_turns: bool = False) -> None:
+        """Ask for transcripts of the caller, and optionally for other instructions or for no turn detection."""
+        listening: Json = {"transcription": {"model": "whisper-1"}}
+        if manual_turns:
+            listening["turn_detection"] = None
+        session: Json = {"audio": {"input": listening}}
+        if instructions is not None:
+            session["instructions"] = instructions
+        await self.update_session(session)
+
+    async def update_session(self, session: Json) -> None:
+        """Change settings and wait for the server's consent. While another task reads events, use `send` instead."""
+        await self.send({"type": "session.update", "session": {"type": "realtime", **session}})
+        await self._await_session()
+
+    async def send_audio(self, samples: Samples) -> None:
+        """Add audio, at `input_format.rate`, to the caller's turn."""
+        wire = self.input_format
+        for start in range(0, len(samples), wire.rate):  # Servers limit the size of one event.
+            audio = base64.b64encode(wire.encode(samples[start : start + wire.rate])).decode()
+            await self.send({"type": "input_audio_buffer.append", "audio": audio})
+
+    async def send_text(self, text: str) -> None:
+        """Add a typed turn. Follow it with `create_response`."""
+        item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+        await self.send({"type": "conversation.item.create", "item": item})
+
+    async def commit(self) -> None:
+        """End a spoken turn by hand. Follow it with `create_response`."""
+        await self.send({"type": "input_audio_buffer.commit"})
+
+    async def create_response(self, **options: object) -> None:
+        """Ask for a reply. Options are the protocol's, such as `instructions` or `output_modalities`."""
+        await self.send({"type": "response.create", **({"response": options} if options else {})})
+
+    async def cancel_response(self) -> None:
+        await self.send({"type": "response.cancel"})
+
+    async def truncate(self, item_id: str, heard_samples: int) -> None:
+        """Say how much of a reply was heard. Audio of that reply that is still on its way is no longer `ReplyAudio`."""
+        self._truncated.add(item_id)
+        heard_ms = heard_samples * 1000 // self.output_format.rate
+        await self.send(
+            {"type": "conversation.item.truncate", "item_id": item_id, "content_index": 0, "audio_end_ms": heard_ms}
+        )
+
+    async def send(self, event: Json) -> None:
+        """Send any client event."""
+        try:
+            await self._socket.send(json.dumps(event))
+        except ConnectionClosed as closed:
+            raise _ended(closed) from closed
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        return self._unread.popleft() if self._unread else await self._receive()
+
+    async def _begin(self) -> None:
+        await self._await_session()
+        # A server that names no format may not be using the protocol's default, so ask for it.
+        default = {"format": {"type": WireFormat().encoding, "rate": WireFormat().rate}}
+        if unnamed := {side: default for side in ("input", "output") if self._named_format(side) is None}:
+            await self.update_session({"audio": unnamed})
+
+    async def _await_session(self) -> None:
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                while not isinstance(event := await self._receive(), SessionChanged):
+                    if isinstance(event, ServerError):
+                        raise CallFailed(f"the server refused the session: {printable(event.message)}")
+                    self._unread.append(event)
+        except TimeoutError:
+            raise CallFailed(f"the server did not confirm the session within {ANSWER_SECONDS:g} s") from None
+
+    async def _receive(self) -> Event:
+        try:
+            message = await self._socket.recv()
+        except ConnectionClosed as closed:
+            raise _ended(closed) from closed
+        try:
+            event = parse_event(json.loads(message), self.output_format)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise CallFailed(f"the server sent something that is not a Realtime event: {message[:80]!r}") from error
+        match event:
+            case SessionChanged(session):
+                self.session = session
+            case ReplyStarted() | ReplyDone():
+                self.replying = isinstance(event, ReplyStarted)
+            case ReplyAudio(item_id=item_id) if item_id in self._truncated:
+                return Event(raw=event.raw)
+        return event
+
+    def _named_format(self, side: str) -> WireFormat | None:
+        named = ((self.session.get("audio") or {}).get(side) or {}).get("format")
+        if not named:
+            return None
+        encoding = named.get("type", "audio/pcm")
+        if encoding not in get_args(Encoding):
+            raise CallFailed(f"the server's {side} audio is in an unknown format: {encoding!r}")
+        return WireFormat(encoding, (named.get("rate") or WireFormat().rate) if encoding == "audio/pcm" else G711_RATE)
+
+
+@asynccontextmanager
+async def connect(url: str, api_key: str | None = None) -> AsyncIterator[Call]:
+    """Place a call, and hang up on leaving the block. Faults of the connection raise `CallFailed`."""
+    address = realtime_url(url)
+    try:
+        socket = await websocket.connect(
+            address,
+            additional_headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
+            compression=None,  # Audio hardly compresses, and trying costs time on both ends.
+            proxy=None if LOOPBACK.fullmatch(urlsplit(address).hostname or "") else True,
+            max_size=LARGEST_EVENT_BYTES,
+            open_timeout=ANSWER_SECONDS,
+            close_timeout=1,
+        )
+    except InvalidStatus as error:
+        status = error.response.status_code
+        hint = "; check the API key" if status in (401, 403) else ""
+        raise CallFailed(f"{address} refused the call with HTTP {status}{hint}") from error
+    except (OSError, ValueError, WebSocketException) as error:
+        raise CallFailed(f"cannot reach {address}: {printable(str(error))}") from error
+    try:
+        call = Call(socket)
+        await call._begin()
+        yield call
+    finally:
+        await socket.close()
+
+
+def realtime_url(url: str) -> str:
+    """The WebSocket address of a server, from its home page, its `/v1` base or the address itself."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in SCHEMES and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise MindpaceError(f"{url!r} is not a server address; give one like http://127.0.0.1:8000")
+    path = parts.path.rstrip("/")
+    if not path.endswith("/realtime"):
+        path = path.removesuffix("/v1") + "/v1/realtime"
+    return parts._replace(scheme=SCHEMES[parts.scheme], path=path, fragment="").geturl()
+
+
+def _ended(closed: ConnectionClosed) -> CallFailed:
+    return CallFailed(f"the server ended the call: {printable(str(closed.rcvd or 'the connection was lost'))}")
