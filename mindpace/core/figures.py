@@ -20,8 +20,11 @@ def rewrite(text: str, table: Iterable[Rule]) -> str:
 
         def spaced(found: re.Match[str], replacement: Replacement = replacement) -> str:
             words = found.expand(replacement) if isinstance(replacement, str) else replacement(found)
+            if words == found[0]:
+                return words
             left, right = found.string[: found.start()][-1:], found.string[found.end() :][:1]
-            return " " * left.isalnum() + words + " " * right.isalnum()
+            keeps_start = words[:1] == found[0][:1]  # the rule only looked at the end of a number
+            return " " * (left.isalnum() and not keeps_start) + words + " " * right.isalnum()
 
         text = pattern.sub(spaced, text)
     return text
@@ -43,7 +46,7 @@ _CURRENCIES = {
     "¥": ("yen", ""), "₹": ("rupee(s)", "paisa/paise"),
 }  # fmt: skip
 _UNITS = {
-    "%": "percent", "¢": "cent(s)", "USD": "U S dollar(s)", "EUR": "euro(s)", "GBP": "pound(s)",
+    "%": "percent", "¢": "cent(s)", "USD": "US dollar(s)", "EUR": "euro(s)", "GBP": "pound(s)",
     "°": "degree(s)", "°C": "degree(s) Celsius", "°F": "degree(s) Fahrenheit",
     "° C": "degree(s) Celsius", "° F": "degree(s) Fahrenheit",
     "mg": "milligram(s)", "g": "gram(s)", "kg": "kilogram(s)", "oz": "ounce(s)", "lb": "pound(s)", "lbs": "pound(s)",
@@ -146,7 +149,7 @@ def _time(found: re.Match[str]) -> str:
     if second:
         words.append("and " + _count(str(second), "second(s)"))
     if found[4]:
-        words.append(f"{found[4][0].upper()} M")
+        words.append(f"{found[4][0].upper()}-M")  # espeak reads "A M" as "uh em", and a final "AM" as the verb
     return " ".join(words)
 
 
@@ -181,6 +184,12 @@ def _fraction(found: re.Match[str]) -> str:
     return f"{_number(whole)} and {words}" if whole else words
 
 
+def _spaced_range(found: re.Match[str]) -> str:
+    """Without an equals sign, "5 - 10" is a range and "10 - 5" a difference."""
+    low, high = (float(figure.replace(",", "")) for figure in found.groups())
+    return f"{found[1]} to" if low < high else found[0]
+
+
 def _measure(found: re.Match[str]) -> str:
     amount, scale, unit = found.groups()
     name = _UNITS[unit]
@@ -203,13 +212,14 @@ _DATES_AND_CODES = rules(
     (r"\b(v)?(\d+(?:\.\d+){2,}|(?<=v)\d+\.\d+)",
      lambda found: "version " * bool(found[1]) + " point ".join(map(_number, found[2].split(".")))),
 )  # fmt: skip
+_SPACED_RANGE = rules((rf"{_ALONE}({_NUMBER}) - (?=[{CURRENCY_SIGNS}]?({_NUMBER}))", _spaced_range))
 _EQUATIONS = rules((r"(?<=[\d)]) ?- ?(?=[\d(])", " minus "))
 _QUANTITIES = rules(
     (rf"\b({MONTH})\.? {_DAY}(?:[-–]{_DAY})?\b{_WHOLE}", _month_and_day),
     (rf"{_ALONE}\b{_DAY} ({MONTH})\b", lambda found: f"the {_ordinal(found[1])} of {found[2]}"),
     (rf"\b({SHORT_MONTH})\.?(?= \d)|(?<=of )({SHORT_MONTH})\b", lambda found: _SHORT_MONTHS[found[1] or found[2]]),
     (rf"(:\d\d|\d ?{MERIDIEM}|\b{_YEAR}|%) ?[-–] ?(?=\d)", r"\1 to"),
-    (rf"(?<=\d) - (?=\d\d?:\d\d|\d+ ?{MERIDIEM})", "to"),
+    (rf"(?<=\d) ?[-–] ?(?=\d\d?:\d\d|\d+ ?{MERIDIEM})", "to"),
     (rf"{_ALONE}(2[0-4]|[01]?\d):([0-5]\d)(?::([0-5]\d))?(?!\d)(?: ?({MERIDIEM}))?", _time),
     (rf"{_ALONE}(1[0-2]|0?[1-9])(?:\.([0-5]\d))?() ?({MERIDIEM})", _time),
     (rf"(?<![\w)%])-(?=[{CURRENCY_SIGNS}]?\.?\d)", "minus "),
@@ -253,4 +263,5 @@ def say(text: str, before: str = "") -> str:
         # In a sum, a hyphen is no range and 1999 is no year.
         return rewrite(text, [*_EQUATIONS, *_QUANTITIES, *_PLAIN])
     bare = _CUES.get(before.lower().rstrip(":"), _LIKELY_YEAR)
-    return rewrite(text, [*_DATES_AND_CODES, *_QUANTITIES, *bare, *_PLAIN])
+    words = rewrite(text, [*_DATES_AND_CODES, *_SPACED_RANGE, *_QUANTITIES, *bare, *_PLAIN])
+    return words.removeprefix("the ") if before.lower() == "the" else words

@@ -90,7 +90,7 @@ class WordStream:
         return re.sub(r"^\d+", lambda run: " ".join(run[0]), plain) if self._cut_digits else plain
 
     def _add(self, plain: str) -> None:
-        if self._plain and not wording.joins(self._text, plain):
+        if self._plain and (len(self._text + plain) > _LONGEST_TOKEN or not wording.joins(self._text, plain)):
             self._settle(after=plain)
         self._written += "".join(self._space) + self._token
         self._plain.append(plain)

@@ -18,7 +18,7 @@ _ABBREVIATIONS = {
 _CLOSING_ABBREVIATIONS = {
     "etc": "et cetera", "Inc": "Incorporated", "Ltd": "Limited", "Corp": "Corporation", "Co": "Company",
     "Jr": "Junior", "Sr": "Senior", "Ave": "Avenue", "Blvd": "Boulevard", "Rd": "Road", "Dept": "Department",
-    "Ph.D": "P H D",
+    "Ph.D": "PhD",
 }  # fmt: skip
 _TITLE_OR_ROAD = {"Dr": ("Doctor", "Drive"), "St": ("Saint", "Street")}
 _SYMBOLS = {
@@ -34,7 +34,7 @@ _EMAIL_OR_FILE = (
     r"\b[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
     r"|\b[\w-]+(?:\.[\w-]+)*\.(?:com|org|net|edu|gov|io|ai|dev|uk|py|js|txt|pdf|json|csv|html|md)\b(?:/[\w-]+)*"
 )
-_INITIALS = r"(?<![\w.'°/-])(?<!\d )(?:(?:[A-Z]\.){2,}|[A-HJ-Z]\.(?!\w))"
+_INITIALS = r"(?<![\w.'°/-])(?<![\d°] )(?:(?:[A-Z]\.){2,}|[A-HJ-Z]\.(?!\w))"
 _DOTTED_MEASURE = rf"\d ?(?:[ap]\.m|[AP]\.M|lbs?|oz|ft|tbsp|tsp)\.|\b{figures.SHORT_MONTH}\."
 _MAY_CLOSE = re.compile(rf"(?:\b(?:{figures.any_of(_CLOSING_ABBREVIATIONS)}|Dr|St)\.|{_DOTTED_MEASURE})$")
 _ENDS_IN_INITIAL = re.compile(f"{_INITIALS}$")
@@ -52,7 +52,7 @@ _JOINS = [
         (r"\d ?°", r"[CF]\b"),
         (rf"\d[%)]|\d ?{MERIDIEM}", f"{_OPERATOR}$"),
         (rf". {_OPERATOR}", _FIGURE),
-        (rf"\b{MONTH}\.?|[{figures.CURRENCY_SIGNS}]|\bNo\.", r"\d"),
+        (rf"\b{MONTH}|\b{figures.SHORT_MONTH}\.|[{figures.CURRENCY_SIGNS}]|\bNo\.", r"\d"),
         (r"^\(?(?:\+\d|0\d|\d{3}\b)[\d ()-]*", r"\(?\d{2}|\d[ -]"),
     ]
 ]
@@ -81,7 +81,7 @@ _TYPOGRAPHY = str.maketrans(
 
 def block_marker(token: str, *, line_ends: bool) -> str | None:
     """What stands for a heading, bullet, quote, rule, fence or item number at the start of a line; None for text."""
-    if re.fullmatch(r"#+|>+|[-+*•=_|:]+|(?:```|~~~)[\w+#-]*", token):
+    if re.fullmatch(r"#+|>+|[-+*•_|:]+|={3,}|(?:```|~~~)[\w+#-]*", token):
         return ""
     # An item's number stays with its item. Alone on a line it is an answer.
     item = re.fullmatch(r"\**(\d\d?)[.)]\**", token)
@@ -93,7 +93,7 @@ def without_markup(token: str) -> str:
     visible = "".join(char for char in token if unicodedata.category(char)[0] != "C" and not _styles_emoji(char))
     for pattern, replacement in _MARKUP:
         visible = pattern.sub(replacement, visible)
-    return visible.translate(_TYPOGRAPHY).strip() or " "
+    return visible.translate(_TYPOGRAPHY).strip() or " "  # never empty, which stands for the end of a line
 
 
 def _styles_emoji(char: str) -> bool:
@@ -173,7 +173,7 @@ _NAMES: list[Rule] = rules(
     (rf"\b({figures.any_of(_ABBREVIATIONS)})\.", lambda found: _ABBREVIATIONS[found[1]]),
     (rf"\b({figures.any_of(_CLOSING_ABBREVIATIONS)})\.", lambda found: _CLOSING_ABBREVIATIONS[found[1]]),
     (r"\bvs\b", "versus"),
-    (_INITIALS, lambda found: found[0].replace(".", " ").strip()),
+    (_INITIALS, lambda found: found[0].replace(".", "")),
     (r"\bNo\. ?(?=\d)|#(?=\d)", "number "),
     (r"(?<=\b[A-G])#", " sharp"),
     (r"\bw/o\b", "without"),
