@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from mindpace.audio import Samples
 
@@ -11,6 +12,7 @@ AUDIBLE_SECONDS = 0.004
 FRAME_SECONDS = 0.01
 SUSTAINED_FRAMES = 3  # Anything shorter is a click.
 CLOSURE_FRAMES = 12  # The longest hush inside a word, as before the "t" of "eight".
+RUMBLE_HZ = 250
 DIGITAL_SILENCE_DB = -90.0
 FAINTEST_SPEECH_DB = -60.0
 LOUDEST_ROOM_DB = -35.0
@@ -38,8 +40,7 @@ def voiced_span(samples: Samples, rate: int) -> tuple[int, int] | None:
     count = len(samples) // width
     if count < SUSTAINED_FRAMES:
         return None
-    # The variance, not the mean square: it ignores an offset and most rumble.
-    levels = 10 * np.log10(samples[: count * width].reshape(count, width).var(axis=1) + 1e-12)
+    levels = _levels_above_rumble(samples[: count * width].reshape(count, width))
     sustained = sliding_window_view(levels, SUSTAINED_FRAMES).min(axis=1)
     speech = sustained.max()
     if speech < FAINTEST_SPEECH_DB:
@@ -54,3 +55,13 @@ def voiced_span(samples: Samples, rate: int) -> tuple[int, int] | None:
     stretches = np.split(soft, np.flatnonzero(np.diff(soft) > CLOSURE_FRAMES) + 1)
     spoken = [stretch for stretch in stretches if stretch[-1] >= clear[0] and stretch[0] <= clear[-1]]
     return int(spoken[0][0]) * width, int(spoken[-1][-1] + 1) * width
+
+
+def _levels_above_rumble(frames: Samples) -> NDArray[np.float64]:
+    """Each frame's level without its lowest frequencies, where traffic and a handled microphone outweigh speech."""
+    width = frames.shape[1]
+    window = np.hanning(width)
+    spectrum = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * window)
+    kept = spectrum[:, np.fft.rfftfreq(width, FRAME_SECONDS / width) > RUMBLE_HZ]
+    power = 2 * np.square(np.abs(kept)).sum(axis=1) / (width * np.square(window).sum())
+    return np.asarray(10 * np.log10(power + 1e-12))

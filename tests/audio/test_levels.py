@@ -43,3 +43,9 @@ def test_first_audible_skips_faint_noise():
     assert first_audible(track((0.001, -10)), RATE) == 0
     assert first_audible(track((1, -52)), RATE) is None
     assert first_audible(track((0, -20)), RATE) is None
+
+
+def test_rumble_is_not_speech():
+    samples = track((1, -20), (1, -70))
+    samples[20_000:28_000] += 0.1 * np.hanning(8_000) * np.sin(2 * np.pi * 60 * np.arange(8_000) / RATE)
+    assert voiced_span(samples, RATE) == (0, RATE)
