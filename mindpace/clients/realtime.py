@@ -44,10 +44,15 @@ class Call:
 
     def __init__(self, socket: websocket.ClientConnection) -> None:
         self.session: Json = {}
-        self.replying = False
+        self.open_response: str | None = None
         self._socket = socket
         self._unread: deque[Event] = deque()
         self._truncated: set[str] = set()
+
+    @property
+    def replying(self) -> bool:
+        """Whether, by the events read so far, a reply has started and is not done."""
+        return self.open_response is not None
 
     @property
     def input_format(self) -> WireFormat:
@@ -97,7 +102,8 @@ class Call:
 
     async def truncate(self, item_id: str, heard_samples: int) -> None:
         """Say how much of a reply was heard. Audio of that reply that is still on its way is no longer `ReplyAudio`."""
-        self._truncated.add(item_id)
+        if item_id:
+            self._truncated.add(item_id)
         heard_ms = heard_samples * 1000 // self.output_format.rate
         await self.send(
             {"type": "conversation.item.truncate", "item_id": item_id, "content_index": 0, "audio_end_ms": heard_ms}
@@ -145,8 +151,10 @@ class Call:
         match event:
             case SessionChanged(session):
                 self.session = session
-            case ReplyStarted() | ReplyDone():
-                self.replying = isinstance(event, ReplyStarted)
+            case ReplyStarted(response_id):
+                self.open_response = response_id
+            case ReplyDone(response_id) if response_id == self.open_response:
+                self.open_response = None
             case ReplyAudio(item_id=item_id) if item_id in self._truncated:
                 return Event(raw=event.raw)
         return event
