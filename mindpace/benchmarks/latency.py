@@ -1,0 +1,87 @@
+"""`mindpace bench latency`: how soon Realtime servers answer, and what they give up for it."""
+
+import asyncio
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rich.console import Console
+
+from mindpace.audio.files import prepare_output
+from mindpace.benchmarks.cases import load_cases
+from mindpace.benchmarks.latency_calls import LatencySettings, configured_call, measure
+from mindpace.benchmarks.latency_report import PLOT_SUFFIXES, ServerResult, as_table, write_json, write_plot
+from mindpace.benchmarks.latency_summary import summarise
+from mindpace.benchmarks.latency_turns import Turn
+from mindpace.benchmarks.spoken_requests import spoken_requests
+from mindpace.clients.local_server import given_or_local_server
+from mindpace.clients.realtime import realtime_url
+from mindpace.clients.terminal import printable
+from mindpace.errors import MindpaceError
+
+DEFAULTS = LatencySettings()
+
+
+def bench_latency(
+    urls: Sequence[str] = (),
+    *,
+    audio: Path | None = None,
+    json_path: Path | None = None,
+    plot_path: Path | None = None,
+    api_key: str | None = None,
+    limit: int | None = None,
+    settings: LatencySettings = DEFAULTS,
+) -> list[ServerResult]:
+    """Measure the servers one after the other, or a local one if none is given, and print the table."""
+    if limit is not None and limit < 1:
+        raise MindpaceError(f"--limit must be at least 1, not {limit}")
+    if json_path:
+        prepare_output(json_path)
+    if plot_path:
+        prepare_output(plot_path, PLOT_SUFFIXES)
+    for url in dict.fromkeys(urls):
+        asyncio.run(_check_server(url, api_key, settings))
+    cases = load_cases(audio or spoken_requests(), limit)
+
+    results = []
+    servers: Sequence[str | None] = urls or [None]
+    for given in servers:
+        name = _server_name(given) if given else "mindpace"
+        with given_or_local_server(given, api_key) as (url, key):
+            print(f"{name}: warming up", file=sys.stderr)
+            turns = asyncio.run(measure(url, key, cases, settings, _progress(name, len(cases))))
+        results.append(ServerResult(name, summarise(turns), turns))
+        if json_path:  # After each server, so that stopping a long run does not lose the finished ones.
+            write_json(json_path, results, settings, audio)
+    Console().print(as_table(results))
+    if plot_path:
+        write_plot(plot_path, results)
+    return results
+
+
+async def _check_server(url: str, api_key: str | None, settings: LatencySettings) -> None:
+    """A wrong address or key should show now, and not after the servers before it have been measured."""
+    try:
+        async with configured_call(url, api_key, settings):
+            pass
+    except MindpaceError as error:
+        raise MindpaceError(f"{_server_name(url)}: {error}") from error
+
+
+def _server_name(url: str) -> str:
+    """The address without its password or query, since reports get shared and those may hold a key."""
+    parts = urlsplit(realtime_url(url))
+    return parts.netloc.rpartition("@")[2] + parts.path.removesuffix("/v1/realtime")
+
+
+def _progress(server: str, total: int) -> Callable[[Turn], None]:
+    numbers = itertools.count(1)
+
+    def show(turn: Turn) -> None:
+        result = turn.outcome.replace("_", " ") if turn.first_packet_ms is None else f"{turn.first_packet_ms:.0f} ms"
+        notes = "".join(f"; {note}" for note in (turn.failure, *turn.errors[:1]) if note)
+        print(printable(f"{server}: {next(numbers)}/{total} {turn.case}: {result}{notes}"), file=sys.stderr)
+
+    return show

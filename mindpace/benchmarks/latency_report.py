@@ -1,0 +1,131 @@
+"""The latency benchmark's results as a table, as JSON and as a plot."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from mindpace.benchmarks.latency_calls import LatencySettings
+from mindpace.benchmarks.latency_summary import LONG_STALL_MS, Percentiles, Summary, ratio
+from mindpace.benchmarks.latency_turns import Turn
+from mindpace.clients.terminal import printable
+
+FORMAT_VERSION = 1
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+PERCENTILES = ("p50", "p95")
+ABSENT = "-"
+
+
+@dataclass(frozen=True)
+class ServerResult:
+    server: str
+    summary: Summary
+    turns: list[Turn]
+
+
+def as_table(results: list[ServerResult]) -> Table:
+    """A column per server. Cells are `Text`, so nothing that a server sent is read as markup."""
+    table = Table(box=box.SIMPLE_HEAD, caption="Times in ms; 95% intervals in brackets.")
+    table.add_column("")
+    for result in results:
+        table.add_column(Text(result.server), justify="right", overflow="fold")
+    baseline = results[0].summary if len(results) > 1 else None
+    columns = [_cells(result.summary, baseline) for result in results]
+    for label in dict.fromkeys(label for column in columns for label in column):
+        table.add_row(Text(label), *(Text(column.get(label, ABSENT)) for column in columns))
+    return table
+
+
+def write_json(path: Path, results: list[ServerResult], settings: LatencySettings, audio: Path | None) -> None:
+    baseline = results[0].summary
+    report = {
+        "format_version": FORMAT_VERSION,
+        "benchmark": "latency",
+        "settings": {**asdict(settings), "audio": str(audio) if audio else None},
+        "servers": [
+            {
+                **asdict(result),
+                "ratio_to_first_server": {
+                    measure: {
+                        name: ratio(getattr(result.summary, measure), getattr(baseline, measure), name)
+                        for name in PERCENTILES
+                    }
+                    for measure in ("first_packet_ms", "answered_first_packet_ms")
+                },
+            }
+            for result in results
+        ],
+    }
+    # JSON has no infinity, so a percentile that falls on a missed turn becomes null.
+    finite = json.loads(json.dumps(report), parse_constant=lambda _: None)
+    path.write_text(json.dumps(finite, indent=2) + "\n", encoding="utf-8")
+
+
+def write_plot(path: Path, results: list[ServerResult]) -> None:
+    """The share of turns answered within each time, and latency against the turn's place in its call."""
+    from matplotlib.figure import Figure  # Slow to import, and most runs draw nothing.
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    spread, drift = figure.subplots(1, 2)
+    for result in results:
+        answered = [(turn.position, turn.first_packet_ms) for turn in result.turns if turn.first_packet_ms is not None]
+        latencies = [0.0, *sorted(latency for _, latency in answered)]
+        shares = [count / len(result.turns) for count in range(len(latencies))]
+        label = f"{result.server} ({len(answered)} of {len(result.turns)} answered)"
+        spread.step(latencies, shares, where="post", label=label)
+        drift.scatter([position for position, _ in answered], [latency for _, latency in answered], s=16, alpha=0.7)
+    spread.set(xlabel="First packet (ms)", ylabel="Turns answered by then", xlim=(0, None), ylim=(0, 1.02))
+    spread.yaxis.set_major_formatter(PercentFormatter(1))
+    drift.set(xlabel="Turn of the call", ylabel="First packet (ms)", ylim=(0, None))
+    drift.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for axes in (spread, drift):
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(path, dpi=150)
+
+
+def _cells(summary: Summary, baseline: Summary | None) -> dict[str, str]:
+    rate = summary.cut_off_rate
+    cells = {
+        **_latency_cells("First packet", summary.first_packet_ms, baseline.first_packet_ms if baseline else None),
+        **_latency_cells(
+            "Answered only", summary.answered_first_packet_ms, baseline.answered_first_packet_ms if baseline else None
+        ),
+        "Answered": f"{summary.answered} of {summary.turns}",
+        "Cut off": f"{summary.cut_off}: {rate.value:.0%} [{rate.low:.0%}, {rate.high:.0%}]",
+        "Split silently": str(summary.split),
+        "Unanswered": str(summary.unanswered),
+        "Failed": str(summary.failed),
+        "Error events": str(summary.error_events),
+        "Longest stall": _ms(summary.longest_stall_ms),
+        f"Stalls over {LONG_STALL_MS} ms": str(summary.long_stalls),
+        "Word error": ABSENT if summary.word_error is None else f"{summary.word_error:.1%}",
+        "Caller's own worst lag": _ms(summary.worst_microphone_lag_ms),
+    }
+    if summary.server_minus_client_median_ms is not None:
+        cells["Server - client, median"] = f"{summary.server_minus_client_median_ms:+.0f}"
+        cells["Server - client, worst"] = f"{summary.server_minus_client_worst_ms:+.0f}"
+    return cells | {f"Median {printable(stage)}": _ms(ms) for stage, ms in summary.stage_medians_ms.items()}
+
+
+def _latency_cells(label: str, percentiles: Percentiles | None, baseline: Percentiles | None) -> dict[str, str]:
+    cells = {}
+    for name in PERCENTILES:
+        estimate = getattr(percentiles, name, None)
+        cells[f"{label}, {name}"] = (
+            f"{_ms(estimate.value)} [{_ms(estimate.low)}, {_ms(estimate.high)}]" if estimate else ABSENT
+        )
+    if baseline:
+        ratios = [ratio(percentiles, baseline, name) for name in PERCENTILES]
+        cells[f"{label}, ratios"] = ", ".join(ABSENT if times is None else f"{times:.2f}x" for times in ratios)
+    return cells
+
+
+def _ms(value: float) -> str:
+    return "missed" if math.isinf(value) else f"{value:.0f}"
