@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -76,6 +77,7 @@ def speak(voice: "PiperVoice", request: Request) -> Samples:
 
 
 def _record(requests: list[Request], folder: Path) -> None:
+    print("Speaking the built-in requests (first use only)", file=sys.stderr)
     rows = []
     for offset, name in enumerate(VOICES):
         voice = load_voice(name)
