@@ -3,14 +3,15 @@
 import hashlib
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import huggingface_hub as hub
 import platformdirs
 from filelock import FileLock
-from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from mindpace.errors import MindpaceError
 
@@ -21,10 +22,12 @@ def fetch(name: str, patterns: list[str]) -> Path:
     """The folder that holds a model's files: `name` itself, or a download of that Hugging Face repository."""
     if Path(name).is_dir():
         return Path(name)
+    from huggingface_hub import snapshot_download
+
     try:
-        return Path(hub.snapshot_download(name, allow_patterns=patterns))
-    except (OSError, HFValidationError, LocalEntryNotFoundError) as error:
-        reason = str(error).strip().splitlines()[0]
+        return Path(snapshot_download(name, allow_patterns=patterns))
+    except Exception as error:  # The hub client passes on the errors of its transports, which share no base.
+        reason = str(error).strip().partition("\n")[0]
         raise MindpaceError(f"model {name!r} is not a folder and could not be downloaded: {reason}") from error
 
 
@@ -40,7 +43,6 @@ def prepared(name: str, form: str, build: Callable[[Path], None]) -> Path:
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / "lock"):
         if not folder.is_dir():
-            print(f"Preparing {name} (first use only)", file=sys.stderr)
             partial = CACHE / "partial"
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
@@ -49,11 +51,24 @@ def prepared(name: str, form: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
+def convert(name: str, module: str, *arguments: str | Path) -> None:
+    """Run a converter in a process of its own, so that the server never holds its libraries or its memory."""
+    bar = Progress(f"Preparing {Path(name).name}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True))
+    with bar:
+        task = bar.add_task(name, total=None)
+        result = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True)
+        if result.returncode:
+            bar.remove_task(task)
+            reason = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
+            raise MindpaceError(f"model {name!r} could not be prepared: {reason}")
+        bar.update(task, total=1, completed=1)
+
+
 def _cache_key(name: str) -> str:
     """A local model's key covers its files' sizes and times, so that retraining in place is noticed."""
     source = Path(name)
     identity = name
     if source.is_dir():
-        files = sorted(file for file in source.rglob("*") if file.is_file())
+        files = sorted(file for file in [*source.glob("*"), *source.glob("onnx/*")] if file.is_file())
         identity = repr([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
     return f"{re.sub(r'[^A-Za-z0-9.-]+', '_', name)[-60:]}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Literal
 
+import av
 import numpy as np
 import soxr
 
@@ -41,3 +42,40 @@ class WireFormat:
 def resample(samples: Samples, rate: int, to: int) -> Samples:
     """Convert a whole clip."""
     return samples if rate == to else np.asarray(soxr.resample(samples, rate, to), np.float32)
+
+
+class Resampler:
+    """Converts a stream and holds back a millisecond or two of it, where soxr would hold 20 to 100."""
+
+    def __init__(self, rate: int, to: int) -> None:
+        self._rate = rate
+        self._converter = av.AudioResampler(format="flt", layout="mono", rate=to)
+
+    def feed(self, samples: Samples) -> Samples:
+        if not len(samples):
+            return samples
+        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+        frame.sample_rate = self._rate
+        return self._convert(frame)
+
+    def close(self) -> Samples:
+        return self._convert(None)
+
+    def _convert(self, frame: av.AudioFrame | None) -> Samples:
+        pieces = [piece.to_ndarray()[0] for piece in self._converter.resample(frame)]
+        return np.concatenate(pieces, dtype=np.float32) if pieces else np.zeros(0, np.float32)
+
+
+class WireReader:
+    """Turns a stream of bytes, cut anywhere, into samples at another rate."""
+
+    def __init__(self, wire: WireFormat, to: int) -> None:
+        self.wire = wire
+        self._resampler = Resampler(wire.rate, to)
+        self._half_sample = b""
+
+    def feed(self, data: bytes) -> Samples:
+        data = self._half_sample + data
+        whole = len(data) - len(data) % self.wire.sample_bytes
+        self._half_sample = data[whole:]
+        return self._resampler.feed(self.wire.decode(data[:whole]))

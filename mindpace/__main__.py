@@ -1,0 +1,3 @@
+from mindpace.cli import main
+
+main()

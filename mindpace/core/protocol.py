@@ -1,0 +1,204 @@
+"""The events that a Realtime client sends, and their parsing."""
+
+import binascii
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_core import from_json
+
+from mindpace.core.conversation import Role
+from mindpace.core.settings import MAX_TEXT, Lenient, Name, Text
+from mindpace.errors import ProtocolError
+
+MAX_EVENT_BYTES = 16 * 2**20  # Room for the protocol's largest append.
+MAX_VALUES = 20_000  # Parsing costs by the value, and it happens on the loop that paces every call's audio.
+MAX_FRAME_BYTES = 2 * MAX_EVENT_BYTES
+
+Json = dict[str, Any]
+
+
+def _decode(audio: object) -> bytes:
+    if not isinstance(audio, str):
+        raise ValueError("audio must be a base64 string")
+    try:
+        return binascii.a2b_base64(audio, strict_mode=True)
+    except ValueError as error:
+        raise ValueError(f"audio is not base64: {error}") from error
+
+
+Base64 = Annotated[bytes, BeforeValidator(_decode)]
+
+
+class Content(Lenient):
+    type: Literal["input_text", "output_text", "input_audio", "output_audio"]
+    text: Text | None = None
+    transcript: Text | None = None
+    audio: Base64 | None = None
+
+    @property
+    def words(self) -> str | None:
+        """None for audio that has to be transcribed."""
+        return self.text if self.type.endswith("text") else self.transcript
+
+    @model_validator(mode="after")
+    def _has_something(self) -> "Content":
+        if self.words is None and not (self.type == "input_audio" and self.audio):
+            raise ValueError(
+                f"{self.type} content needs {'its text' if self.type.endswith('text') else 'a transcript'}"
+            )
+        return self
+
+
+class NewItem(Lenient):
+    type: Literal["message"]
+    id: Name | None = None
+    role: Role
+    content: list[Content] = Field(max_length=64)
+
+    @model_validator(mode="after")
+    def _fits(self) -> "NewItem":
+        if sum(len(part.words or "") for part in self.content) > MAX_TEXT:
+            raise ValueError(f"an item holds at most {MAX_TEXT} characters")
+        return self
+
+
+class ItemReference(Lenient):
+    type: Literal["item_reference"]
+    id: Name
+
+
+class ResponseOptions(Lenient):
+    conversation: Name | None = None
+    input: list[Annotated[NewItem | ItemReference, Field(discriminator="type")]] | None = Field(None, max_length=200)
+    metadata: dict[Name, Annotated[str, Field(max_length=512)]] | None = Field(None, max_length=16)
+    # These override the session's settings, which check them.
+    instructions: Any = None
+    output_modalities: Any = None
+    max_output_tokens: Any = None
+    audio: Any = None
+
+    def overrides(self) -> Json:
+        return self.model_dump(include={"instructions", "output_modalities", "max_output_tokens", "audio"})
+
+
+class BaseEvent(Lenient):
+    event_id: Annotated[str, Field(max_length=512)] | None = None
+
+
+class SessionUpdate(BaseEvent):
+    type: Literal["session.update"]
+    session: Json
+
+    @field_validator("session")
+    @classmethod
+    def _is_realtime(cls, session: Json) -> Json:
+        if session.get("type") != "realtime":
+            raise ValueError('its type must be "realtime"; the beta protocol and transcription sessions are not served')
+        return session
+
+
+class Append(BaseEvent):
+    type: Literal["input_audio_buffer.append"]
+    audio: Base64
+
+
+class Commit(BaseEvent):
+    type: Literal["input_audio_buffer.commit"]
+
+
+class Clear(BaseEvent):
+    type: Literal["input_audio_buffer.clear"]
+
+
+class CreateItem(BaseEvent):
+    type: Literal["conversation.item.create"]
+    item: NewItem
+    previous_item_id: Name | None = None
+
+
+class RetrieveItem(BaseEvent):
+    type: Literal["conversation.item.retrieve"]
+    item_id: Name
+
+
+class DeleteItem(BaseEvent):
+    type: Literal["conversation.item.delete"]
+    item_id: Name
+
+
+class TruncateItem(BaseEvent):
+    type: Literal["conversation.item.truncate"]
+    item_id: Name
+    content_index: Literal[0]
+    audio_end_ms: int = Field(ge=0, lt=2**63)
+
+
+class CreateResponse(BaseEvent):
+    type: Literal["response.create"]
+    response: ResponseOptions | None = None
+
+
+class CancelResponse(BaseEvent):
+    type: Literal["response.cancel"]
+    response_id: Name | None = None
+
+
+ClientEvent = (
+    SessionUpdate
+    | Append
+    | Commit
+    | Clear
+    | CreateItem
+    | RetrieveItem
+    | DeleteItem
+    | TruncateItem
+    | CreateResponse
+    | CancelResponse
+)
+_EVENTS: dict[str, type[ClientEvent]] = {
+    get_args(event.model_fields["type"].annotation)[0]: event for event in get_args(ClientEvent)
+}
+
+
+def parse(frame: str | bytes) -> ClientEvent:
+    """Raises `ProtocolError` for anything but a well-formed client event."""
+    if isinstance(frame, bytes):
+        raise ProtocolError("invalid_event", "Events are JSON in text frames; this frame is binary.")
+    if len(frame) > MAX_EVENT_BYTES:
+        raise ProtocolError("event_too_large", f"The event is too large: the limit is {MAX_EVENT_BYTES} bytes.")
+    if len(frame) > MAX_VALUES and frame.count(",") + frame.count("[") + frame.count("{") > MAX_VALUES:
+        raise ProtocolError("event_too_large", f"The event is too large: the limit is {MAX_VALUES} values.")
+    try:
+        data = from_json(frame, allow_inf_nan=False)
+    except ValueError as error:
+        raise ProtocolError("invalid_json", f"The event is not valid JSON: {error}.") from error
+    if not isinstance(data, dict):
+        raise ProtocolError("invalid_event", "An event is a JSON object.")
+    event_id = data["event_id"][:512] if isinstance(data.get("event_id"), str) else None
+    kind = data.get("type")
+    if not isinstance(kind, str):
+        raise ProtocolError("invalid_event", "The event needs a 'type' string.", "type", event_id)
+    if kind not in _EVENTS:
+        raise ProtocolError("unknown_event", f"Unknown event type {kind[:100]!r}.", "type", event_id)
+    with explained(event_id=event_id):
+        return _EVENTS[kind].model_validate(data)
+
+
+@contextmanager
+def explained(*within: str, event_id: str | None = None) -> Iterator[None]:
+    """Turn a failed validation into an error that names the first wrong field."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        # Pydantic adds the member of a union to the path, which the client never wrote.
+        path = [str(part)[:100] for part in (*within, *first["loc"])]
+        param = ".".join(part for part in path if part not in _UNION_MEMBERS)
+        code = "missing_required_parameter" if first["type"] == "missing" else "invalid_value"
+        reason = first["msg"].removeprefix("Value error, ")[:300]
+        raise ProtocolError(code, f"Invalid {param}: {reason}.", param, event_id) from error
+
+
+_UNION_MEMBERS = {"server_vad", "semantic_vad", "message", "item_reference", "constrained-int"}

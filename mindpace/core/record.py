@@ -1,0 +1,53 @@
+"""What is known about one turn, once it is over."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+Status = Literal["completed", "cancelled", "incomplete", "failed"]
+Source = Literal["speech", "request"]
+
+STAGES = ("detect", "recognise", "prefill", "generate", "synthesise")
+
+
+@dataclass(frozen=True)
+class Milestones:
+    """Moments on the way to a reply's first sound, in seconds on one monotonic clock."""
+
+    start: float
+    """The caller's last voiced sample, or else the client's request."""
+    source: Source = "request"
+    reached: dict[str, float] = field(default_factory=dict)
+    """When each stage ended."""
+
+    def stages_ms(self, later: dict[str, float], first_packet: float) -> dict[str, float]:
+        """How the time until `first_packet` was spent. Work done before the caller finished costs nothing."""
+        ends = {**self.reached, **later, "wait": first_packet}
+        stages, done = {}, self.start
+        for name in (*STAGES, "wait"):
+            end = min(max(ends.get(name, done), done), first_packet)
+            stages[name], done = round((end - done) * 1000, 1), end
+        return stages
+
+
+class TurnRecord(BaseModel):
+    """One line of the turn log. A reader of version 1 must keep working: add fields, or raise the version."""
+
+    version: Literal[1] = 1
+    time: datetime
+    call_id: str
+    response_id: str
+    turn: int
+    source: Source
+    status: Status
+    reason: str | None = None
+    first_packet_ms: float | None
+    stages_ms: dict[str, float]
+    longest_stall_ms: float
+    audio_ms: float
+    input_tokens: int
+    output_tokens: int
+    transcript: str | None = None
+    reply: str | None = None

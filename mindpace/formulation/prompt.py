@@ -1,0 +1,90 @@
+"""One call's prompt: the instructions, and as much of the conversation as is worth attending to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from mindpace.core.conversation import Message
+from mindpace.errors import MindpaceError
+from mindpace.formulation.language_model import LanguageModel
+
+JOINT_TOKENS = 6  # What a chat template puts around one message, at most.
+REPLY_TOKENS = 256  # Always left free.
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: list[int]
+    text_end: int
+    """Where the last message's own tokens end, and the request for a reply begins."""
+
+
+class Prompter:
+    def __init__(self, model: LanguageModel, history_tokens: int) -> None:
+        self._chat = model.chat
+        self._capacity = model.capacity
+        self._history_tokens = history_tokens
+        self._forgotten: set[str] = set()
+        self._encoded: dict[str, list[int]] = {}
+
+    def build(self, instructions: str, messages: Sequence[Message]) -> Prompt:
+        """The prompt for a reply. Old messages are left out only if it would not fit otherwise."""
+        room = self._room(instructions)
+        kept = self._remembered(messages)
+        if self._size(kept) > room:
+            kept = self._newest(kept, room // 2) or kept[-1:]
+        if self._size(kept) > room:
+            raise MindpaceError(
+                f"the instructions and the last message are too long for the model's {self._capacity} tokens"
+            )
+        return self._join([Message("", "system", instructions), *kept])
+
+    def trim(self, instructions: str, messages: Sequence[Message]) -> None:
+        """Between turns: once the history is over its budget, forget the older half.
+
+        Forgetting means prefilling the rest again, so it is done seldom, and while nobody waits.
+        """
+        self._forgotten &= {message.id for message in messages}
+        budget = min(self._history_tokens, self._room(instructions) - REPLY_TOKENS)
+        kept = self._remembered(messages)
+        if self._size(kept) > budget:
+            # The last exchange stays whatever its size: the next turn is likely to be about it.
+            newest = max(len(self._newest(kept, budget // 2)), 2)
+            self._forgotten |= {message.id for message in kept[:-newest] if message.role != "system"}
+        texts = {instructions, *(message.text for message in self._remembered(messages))}
+        self._encoded = {text: tokens for text, tokens in self._encoded.items() if text in texts}
+
+    def _remembered(self, messages: Sequence[Message]) -> list[Message]:
+        return [message for message in messages if message.id not in self._forgotten]
+
+    def _newest(self, messages: list[Message], budget: int) -> list[Message]:
+        """The longest ending that fits the budget and starts with the caller."""
+        start = len(messages)
+        for index in reversed(range(len(messages))):
+            budget -= self._size(messages[index : index + 1])
+            if budget < 0:
+                break
+            if messages[index].role == "user":
+                start = index
+        return messages[start:]
+
+    def _join(self, messages: list[Message]) -> Prompt:
+        # Many templates insist that roles alternate, and a turn split by a pause reads better whole.
+        turns = [
+            (role, self._encode((" " if role == "user" else "\n").join(message.text for message in run).strip()))
+            for role, run in groupby(messages, lambda message: message.role)
+        ]
+        *joints, ending = self._chat.joints([role for role, _ in turns])
+        tokens = [token for joint, (_, text) in zip(joints, turns, strict=True) for token in (*joint, *text)]
+        return Prompt(tokens + ending, len(tokens))
+
+    def _room(self, instructions: str) -> int:
+        return self._capacity - REPLY_TOKENS - len(self._encode(instructions)) - 2 * JOINT_TOKENS
+
+    def _size(self, messages: Sequence[Message]) -> int:
+        return sum(len(self._encode(message.text)) + JOINT_TOKENS for message in messages)
+
+    def _encode(self, text: str) -> list[int]:
+        if text not in self._encoded:
+            self._encoded[text] = self._chat.encode(text)
+        return self._encoded[text]

@@ -1,0 +1,41 @@
+"""The weights that all calls share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mindpace.articulation.piper import Piper
+from mindpace.articulation.voice import Voice
+from mindpace.audio.formats import resample
+from mindpace.core.clock import RATE
+from mindpace.core.conversation import Message
+from mindpace.formulation.language_model import LanguageModel, follow
+from mindpace.formulation.onnx_model import OnnxModel
+from mindpace.formulation.prompt import Prompter
+from mindpace.formulation.recogniser import Recogniser, Transcript, load_recogniser
+from mindpace.runtime.config import Config
+from mindpace.runtime.engine import finish
+from mindpace.runtime.vad import Detector, Silero
+
+
+@dataclass(frozen=True)
+class Brains:
+    detector: Detector
+    recogniser: Recogniser
+    language_model: LanguageModel
+    voice: Voice
+
+
+def load_brains(config: Config) -> Brains:
+    """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay."""
+    language_model = OnnxModel(config.model, config.threads)
+    brains = Brains(Silero(), load_recogniser(config.recogniser, config.threads), language_model, Piper(config.threads))
+    speech = brains.voice.begin(speed=1)
+    speech.add(["Is", "everything", "ready?"], None)
+    audio = np.concatenate([speech.render(seconds=1), speech.render(seconds=1)])
+    heard = finish(brains.recogniser.transcribe(resample(audio, brains.voice.rate, RATE), Transcript()))
+    prompt = Prompter(language_model, config.history_tokens).build(
+        config.instructions, [Message("", "user", heard.text)]
+    )
+    finish(follow(language_model.new_cache(), prompt.tokens, [len(prompt.tokens) - 1]))
+    return brains

@@ -1,0 +1,96 @@
+"""The server's settings: defaults < TOML file < environment < flags."""
+
+import ipaddress
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from mindpace.core.settings import Text
+from mindpace.errors import MindpaceError
+
+INSTRUCTIONS = (
+    "You are mindpace, a helpful voice assistant. "
+    "Your words are spoken aloud, so answer briefly, in one or two plain sentences."
+)
+
+
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 4)  # Memory bandwidth limits these models long before more cores help.
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="MINDPACE_", env_ignore_empty=True, extra="forbid", frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    api_key: SecretStr | None = Field(None, min_length=1)
+    allow_origin: Annotated[list[str], NoDecode] = []
+    model: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
+    recogniser: str = Field("onnx-community/moonshine-base-ONNX", min_length=1)
+    instructions: Text = INSTRUCTIONS
+    turn_log: Path | None = None
+    log_words: bool = False
+    history_tokens: int = Field(1200, ge=64)
+    stall_seconds: float = Field(10, gt=0, allow_inf_nan=False)
+    max_calls: int = Field(8, ge=1)
+    threads: int = Field(default_factory=_usable_cores, ge=1, le=256)
+
+    @field_validator("allow_origin", mode="before")
+    @classmethod
+    def _split_origins(cls, origins: object) -> object:
+        return origins.split(",") if isinstance(origins, str) else origins
+
+    @field_validator("allow_origin")
+    @classmethod
+    def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
+        origins = [origin.strip().lower().rstrip("/") for origin in origins]
+        for origin in origins:
+            if origin.count("/") != 2 or "://" not in origin:
+                raise ValueError(f"{origin!r} is not an origin like https://app.example.com")
+        return origins
+
+    @model_validator(mode="after")
+    def _guarded(self) -> Self:
+        if self.api_key is None and not is_loopback(self.host):
+            raise ValueError(f"listening on {self.host!r}, beyond loopback, needs --api-key or MINDPACE_API_KEY")
+        return self
+
+
+def load_config(file: Path | None = None, **flags: Any) -> Config:
+    """Flags that are None were not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Config(**{**(_read(file) if file else {}), **EnvSettingsSource(Config)(), **given})
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        name = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            raise MindpaceError(f"{file}: unknown setting {name!r}; use {', '.join(Config.model_fields)}") from error
+        reason = first["msg"].removeprefix("Value error, ")
+        raise MindpaceError(f"setting {name}: {reason}" if name else reason) from error
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(file.expanduser().read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise MindpaceError(f"cannot read {file}: {error.strerror}") from error
+    except ValueError as error:
+        raise MindpaceError(f"{file} is not TOML in UTF-8: {error}") from error
+    # A leading underscore would name one of pydantic-settings' own options.
+    settings = {key.lower().replace("-", "_").lstrip("_"): value for key, value in table.items()}
+    if len(settings) < len(table):
+        raise MindpaceError(f"{file} gives one setting twice, in different spellings")
+    return settings

@@ -1,0 +1,56 @@
+"""Holds a reply's audio on the server, and lets it out in real time."""
+
+from collections import deque
+
+import numpy as np
+
+from mindpace.audio import Samples
+from mindpace.core.conversation import TimedWord
+from mindpace.core.pacer import Pacer
+from mindpace.runtime.speaker import Spoken
+
+LEAD_SECONDS = 0.1
+
+
+class Playout:
+    def __init__(self, rate: int) -> None:
+        self._rate = rate
+        self._pacer = Pacer(lead=round(LEAD_SECONDS * rate))
+        self._audio = np.zeros(0, np.float32)
+        self._words: deque[TimedWord] = deque()
+        self.paused = False
+
+    @property
+    def empty(self) -> bool:
+        return not len(self._audio)
+
+    @property
+    def sent(self) -> float:
+        return self._pacer.sent / self._rate
+
+    @property
+    def longest_stall(self) -> float:
+        return self._pacer.longest_stall / self._rate
+
+    def played(self, now: float) -> float:
+        return self._pacer.played(round(now * self._rate)) / self._rate
+
+    def add(self, spoken: Spoken) -> None:
+        self._audio = np.concatenate([self._audio, spoken.audio])
+        self._words += spoken.words
+
+    def pause(self) -> None:
+        self.paused = True
+        self._pacer = self._pacer.pause()
+
+    def take(self, now: float, *, last: bool) -> tuple[Samples, list[TimedWord]]:
+        """The audio that is due, and the words that start in it. `last` says that no more will be added."""
+        clock = round(now * self._rate)
+        count = 0 if self.paused else min(self._pacer.allowance(clock), len(self._audio))
+        audio, self._audio = self._audio[:count], self._audio[count:]
+        if count:
+            self._pacer = self._pacer.send(count, clock)
+        words = []
+        while self._words and (self._words[0].start < self.sent or (last and self.empty)):
+            words.append(self._words.popleft())
+        return audio, words

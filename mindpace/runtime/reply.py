@@ -1,0 +1,110 @@
+"""The engine's side of one reply: prefill, judge the turn, write and speak."""
+
+import math
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+
+from mindpace.core.conversation import Message
+from mindpace.formulation import ending
+from mindpace.formulation.language_model import Cache, follow
+from mindpace.formulation.prompt import Prompter
+from mindpace.formulation.writer import Writer
+from mindpace.runtime.brains import Brains
+from mindpace.runtime.speaker import LOW_SECONDS, Speaker, Spoken
+
+SPECULATIVE_SLACK = 0.15  # A reply that may never be used yields to audio that is about to run out.
+SPECULATIVE_SECONDS = 0.8
+AHEAD_SECONDS = 10.0  # More would mostly be thrown away by interruptions.
+TEXT_SLACK = 0.5
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a reply depends on. A speculative reply is used only for an equal request."""
+
+    instructions: str
+    messages: tuple[Message, ...]
+    max_tokens: int | None = None
+    rate: int | None = 24_000
+    """None for a reply in text."""
+    speed: float = 1.0
+
+
+@dataclass(frozen=True)
+class Written:
+    """The language model has finished, though the voice may not have."""
+
+    text: str
+    cut_short: bool
+
+
+Output = ending.Ending | Spoken | Written | str | None
+
+
+class Reply:
+    def __init__(self, brains: Brains, cache: Cache, prompter: Prompter, request: Request) -> None:
+        self.request = request
+        self._brains = brains
+        self._cache = cache
+        self._prompter = prompter
+        self._speaker = Speaker(brains.voice, request.speed, request.rate) if request.rate else None
+        # Set by the event loop.
+        self.released = False
+        self.played = 0.0
+        # Read by the event loop.
+        self.reached: dict[str, float] = {}
+        self.input_tokens = self.output_tokens = 0
+
+    def deadline(self, now: float) -> float:
+        buffered = self._speaker.seconds - self.played if self._speaker else TEXT_SLACK
+        if not self.released:
+            enough = buffered > SPECULATIVE_SECONDS if self._speaker else self.output_tokens > 0
+            return math.inf if enough else now + SPECULATIVE_SLACK + buffered
+        return math.inf if buffered > AHEAD_SECONDS else now + buffered
+
+    def steps(self) -> Generator[Output, None, None]:
+        model = self._brains.language_model
+        prompt = self._prompter.build(self.request.instructions, self.request.messages)
+        self.input_tokens = len(prompt.tokens)
+        wanted = [*ending.positions(model.chat, prompt), len(prompt.tokens) - 1]
+        logits = yield from follow(self._cache, prompt.tokens, wanted)
+        self._reach("prefill")
+        yield ending.read(model.chat, logits[:-1])
+        writer = Writer(model, self._cache, prompt.tokens, logits[-1], self.request.max_tokens)
+        if self._speaker:
+            yield from self._speak(writer, self._speaker)
+        while not writer.done:
+            yield (yield from self._write(writer)) or None
+        yield Written(writer.text, writer.cut_short) if not self._speaker else None
+
+    def _speak(self, writer: Writer, speaker: Speaker) -> Generator[Output, None, None]:
+        while True:
+            running_low = speaker.seconds - self.played < 2 * LOW_SECONDS
+            if (running_low or writer.done) and (spoken := speaker.render()):
+                self._reach("synthesise")
+                yield spoken
+            elif self._plan(speaker):
+                yield None
+            elif not writer.done:
+                speaker.feed((yield from self._write(writer)))
+                if writer.done:
+                    speaker.close()
+                yield Written(writer.text, writer.cut_short) if writer.done else None
+            else:
+                yield speaker.drain()
+                return
+
+    def _plan(self, speaker: Speaker) -> bool:
+        began = time.monotonic()
+        if planned := speaker.plan(self.played):
+            self.reached.setdefault("generate", began)
+        return planned
+
+    def _write(self, writer: Writer) -> Generator[None, None, str]:
+        text = yield from writer.write()
+        self.output_tokens = writer.count
+        return text
+
+    def _reach(self, stage: str) -> None:
+        self.reached.setdefault(stage, time.monotonic())

@@ -1,0 +1,104 @@
+"""Starts a call's responses, one at a time, and keeps the model's cache ready for the next."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import cast
+
+from mindpace.core.conversation import Item, Message, messages
+from mindpace.core.protocol import Json
+from mindpace.core.record import Milestones, TurnRecord
+from mindpace.core.settings import Settings
+from mindpace.errors import MindpaceError
+from mindpace.formulation.ending import Ending
+from mindpace.runtime.call import Call
+from mindpace.runtime.reply import Request
+from mindpace.runtime.response import CancelReason, Hooks, Response
+from mindpace.runtime.response_events import ResponseEvents
+from mindpace.runtime.slot import Draft
+
+
+class Responder:
+    def __init__(self, call: Call, record: Callable[[TurnRecord], None]) -> None:
+        self.active: Response | None = None
+        self._call = call
+        self._record = record
+        self._turns = 0
+        self._owed = False
+
+    def answer(self) -> None:
+        """Respond to a finished turn: now, or after the reply that it did not interrupt."""
+        self._owed = self.active is not None
+        if not self._owed:
+            self.start(self._call.settings)
+
+    def start(
+        self,
+        settings: Settings,
+        items: Sequence[Item] | None = None,
+        metadata: dict[str, str] | None = None,
+        *,
+        remembered: bool = True,
+    ) -> None:
+        """Respond to `items`, or else to the conversation so far."""
+        call, requested = self._call, time.monotonic()
+        context = list(call.conversation.items if items is None else items)
+        turn = context[-1] if context and context[-1].role == "user" else None
+        events = ResponseEvents(call.outbox, call.conversation if remembered else None, settings, metadata)
+
+        async def begin() -> tuple[Draft, Milestones]:
+            if pending := [call.transcribing[item] for item in context if item in call.transcribing]:
+                await asyncio.wait(pending)
+            if turn and turn.text is None:
+                raise MindpaceError("the caller's last turn could not be transcribed")
+            milestones = Milestones(requested)
+            if turn and turn.milestones:  # Only the first answer to a spoken turn is timed from its end.
+                milestones, turn.milestones = turn.milestones, None
+            return call.slot.release(_request(settings, messages(context))), milestones
+
+        def written(text: str) -> None:
+            history = [
+                Item(item.id, item.role, text) if item is events.item else item for item in call.conversation.items
+            ]
+            call.slot.prefill(call.settings.instructions, messages(history), trim=True)
+
+        def ended(measures: Json) -> None:
+            self.active = None
+            self._turns += 1
+            words = {"transcript": turn and turn.text, "reply": events.item.text}
+            self._record(TurnRecord(time=datetime.now(UTC), call_id=call.id, turn=self._turns, **measures, **words))
+            self.prefill(trim=True)
+            if self._owed:
+                self.answer()
+
+        self.active = Response(events, settings.audio.output.format, Hooks(begin, written, ended))
+
+    def interrupt(self, reason: CancelReason) -> None:
+        """The caller has taken the floor, or gone: nothing that was due is said any more."""
+        self._owed = False
+        if self.active:
+            self.active.cancel(reason)
+
+    def prefill(self, words: str = "", *, trim: bool = False) -> None:
+        if self.active is None:
+            self._call.slot.prefill(self._call.settings.instructions, self._history(), words, trim=trim)
+
+    async def speculate(self, turn: Message) -> Ending | None:
+        """Prepare the reply to a turn that may be over, and learn on the way how finished it reads."""
+        if self.active:
+            return None
+        draft = self._call.slot.speculate(_request(self._call.settings, (*self._history(), turn)))
+        try:
+            return cast(Ending, await draft.job.next(consume=False))
+        except Exception:  # If the turn ends here, the response reports it.
+            return None
+
+    def _history(self) -> tuple[Message, ...]:
+        return messages(self._call.conversation.items)
+
+
+def _request(settings: Settings, history: tuple[Message, ...]) -> Request:
+    limit, output = settings.max_output_tokens, settings.audio.output
+    rate = output.format.hertz if settings.output_modalities == ["audio"] else None
+    return Request(settings.instructions, history, None if limit == "inf" else limit, rate, output.speed)

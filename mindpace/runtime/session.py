@@ -1,0 +1,153 @@
+"""One call: each client event is checked, then carried out."""
+
+from collections.abc import Callable
+from functools import partial
+
+from mindpace.audio.formats import WireFormat, resample
+from mindpace.core import protocol
+from mindpace.core.clock import RATE
+from mindpace.core.conversation import Item, new_id
+from mindpace.core.protocol import explained
+from mindpace.core.record import TurnRecord
+from mindpace.errors import ProtocolError
+from mindpace.runtime.call import Call
+from mindpace.runtime.hearing import Hearing
+from mindpace.runtime.responder import Responder
+from mindpace.runtime.response_events import announce_item
+from mindpace.runtime.utterance import Utterance
+
+
+class Session:
+    def __init__(self, call: Call, record: Callable[[TurnRecord], None]) -> None:
+        self._call = call
+        self._responder = Responder(call, record)
+        self._hearing = Hearing(call, self._responder)
+        self._announce_settings("created")
+        self._responder.prefill()
+
+    async def receive(self, frame: str | bytes) -> None:
+        event = None
+        try:
+            event = protocol.parse(frame)
+            await self._handle(event)
+        except ProtocolError as error:
+            self._call.outbox.error(error, event.event_id if event else None)
+        await self._call.catch_up()
+
+    def close(self) -> None:
+        self._hearing.close()
+        self._responder.interrupt("client_cancelled")
+        for task in self._call.transcribing.values():
+            task.cancel()
+        self._call.slot.rest()
+
+    async def _handle(self, event: protocol.ClientEvent) -> None:
+        call = self._call
+        match event:
+            case protocol.Append():
+                await self._hearing.append(event.audio)
+            case protocol.Commit():
+                self._hearing.commit()
+            case protocol.Clear():
+                self._hearing.clear()
+                call.outbox.emit("input_audio_buffer.cleared")
+            case protocol.SessionUpdate():
+                self._update(event.session)
+            case protocol.CreateItem():
+                self._create_item(event.item, event.previous_item_id)
+            case protocol.RetrieveItem():
+                item = call.conversation.get(event.item_id, "retrieve")
+                call.outbox.emit("conversation.item.retrieved", item=item.as_json())
+            case protocol.DeleteItem():
+                call.conversation.items.remove(self._silenced(call.conversation.get(event.item_id, "delete")))
+                call.outbox.emit("conversation.item.deleted", item_id=event.item_id)
+                self._responder.prefill()
+            case protocol.TruncateItem():
+                self._truncate(call.conversation.get(event.item_id, "truncate"), event.audio_end_ms)
+            case protocol.CreateResponse():
+                self._create_response(event.response or protocol.ResponseOptions())
+            case protocol.CancelResponse():
+                response = self._responder.active
+                if response is None or event.response_id not in (None, response.id):
+                    raise ProtocolError(
+                        "response_cancel_not_active", "Cancellation failed: no such response is active."
+                    )
+                response.cancel("client_cancelled")
+
+    def _update(self, changes: protocol.Json) -> None:
+        before = self._call.settings
+        with explained("session"):
+            self._call.settings = before.updated(changes)
+        self._hearing.configure()
+        self._announce_settings("updated")
+        if self._call.settings.instructions != before.instructions:
+            self._responder.prefill()
+
+    def _announce_settings(self, stage: str) -> None:
+        fixed = {"id": self._call.id, "object": "realtime.session", "tools": [], "tool_choice": "auto"}
+        self._call.outbox.emit(f"session.{stage}", session=fixed | self._call.settings.model_dump())
+
+    def _create_item(self, new: protocol.NewItem, after: str | None) -> None:
+        item = _as_item(new)
+        self._call.conversation.add(item, after)
+        announce_item(self._call.outbox, self._call.conversation, item, "added", "done")
+        self._transcribe(item, new)
+        self._responder.prefill()
+
+    def _transcribe(self, item: Item, new: protocol.NewItem) -> None:
+        """Recognise the parts of an item that came as audio alone."""
+        if item.text is not None:
+            return
+        form = self._call.settings.audio.input.format
+        wire = WireFormat(form.type, form.hertz)
+        clips = [b"" if part.words is not None else part.audio or b"" for part in new.content]
+
+        async def hear(clip: bytes) -> str:
+            utterance = Utterance()
+            utterance.append(resample(wire.decode(clip[: len(clip) - len(clip) % wire.sample_bytes]), wire.rate, RATE))
+            return (await utterance.transcribe(partial(self._call.slot.recognise, urgent=False))).text
+
+        async def words() -> str:
+            parts = zip(new.content, clips, strict=True)
+            return " ".join([await hear(clip) if clip else part.words or "" for part, clip in parts])
+
+        self._call.transcribe(item, words(), sum(map(len, clips)) / wire.sample_bytes / wire.rate)
+
+    def _truncate(self, item: Item, heard_ms: int) -> None:
+        if item.role != "assistant":
+            raise ProtocolError("unsupported_content_type", "Only assistant messages can be truncated.", "item_id")
+        self._silenced(item).truncate(heard_ms / 1000)
+        end_ms = min(heard_ms, round(item.seconds * 1000))
+        self._call.outbox.emit("conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=end_ms)
+
+    def _silenced(self, item: Item) -> Item:
+        """A reply that the client cuts or deletes has nothing more to say."""
+        if self._responder.active and self._responder.active.item is item:
+            self._responder.active.cancel("client_cancelled")
+        return item
+
+    def _create_response(self, options: protocol.ResponseOptions) -> None:
+        if self._responder.active:
+            message = f"Response {self._responder.active.id} is still in progress."
+            raise ProtocolError("conversation_already_has_active_response", message)
+        with explained("response"):
+            settings = self._call.settings.updated(options.overrides())
+        items = None
+        if options.input is not None:
+            items = [
+                _as_item(entry)
+                if entry.type == "message"
+                else self._call.conversation.get(entry.id, "reference", "response.input")
+                for entry in options.input
+            ]
+            for item, entry in zip(items, options.input, strict=True):
+                if entry.type == "message":
+                    self._transcribe(item, entry)
+        self._responder.start(settings, items, options.metadata, remembered=options.conversation != "none")
+
+
+def _as_item(new: protocol.NewItem) -> Item:
+    words = [part.words for part in new.content]
+    text = None if None in words else "\n".join(map(str, words))
+    spoken = new.role != "system" and any(part.type.endswith("audio") for part in new.content)
+    return Item(new.id or new_id("item"), new.role, text, spoken)

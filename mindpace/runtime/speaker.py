@@ -1,0 +1,107 @@
+"""Turns a reply's text into sound as it is written, in phrases as long as the playback buffer allows."""
+
+import re
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from mindpace.articulation.voice import Voice
+from mindpace.audio import Samples
+from mindpace.audio.formats import Resampler
+from mindpace.audio.levels import first_audible
+from mindpace.core.conversation import TimedWord
+from mindpace.core.phrases import Word, WordStream, phrase_length, spoken_text
+
+FIRST_LETTERS = 6  # A shorter opening would be over before the next phrase is ready.
+FIRST_SECONDS = 0.2
+LATER_SECONDS = 0.8
+LOW_SECONDS = 0.4  # With less than this to play, prosody gives way to keeping up.
+ATTACK_SECONDS = 0.004  # Kept before the first audible sample.
+
+
+@dataclass(frozen=True)
+class Spoken:
+    """The next audio, and words whose times are now known. No word comes later than its audio."""
+
+    audio: Samples
+    words: list[TimedWord]
+
+
+class Speaker:
+    def __init__(self, voice: Voice, speed: float, rate: int) -> None:
+        self._speech = voice.begin(speed)
+        self._voice_rate = voice.rate
+        self._resampler = Resampler(voice.rate, rate)
+        self._stream = WordStream()
+        self._unsettled = ""
+        self._waiting: list[Word] = []
+        self._timed: list[tuple[str, int, int]] = []
+        self._closed = False
+        # In the voice's samples, counted from its very first.
+        self._planned = self._rendered = self._skipped = 0
+
+    @property
+    def seconds(self) -> float:
+        """The audio made so far."""
+        return (self._rendered - self._skipped) / self._voice_rate
+
+    def feed(self, text: str) -> None:
+        words = self._stream.feed(text)
+        self._unsettled = (self._unsettled + text)[sum(len(word.written) for word in words) :]
+        self._waiting += words
+
+    def close(self) -> None:
+        self._waiting += self._stream.close()
+        self._closed = True
+
+    def plan(self, played: float) -> bool:
+        """Plan one more phrase, if it is time to."""
+        hurry = (self._planned - self._skipped) / self._voice_rate - played < LOW_SECONDS
+        count = phrase_length(self._waiting, hurry=hurry)
+        phrase, rest = self._waiting[:count], self._waiting[count:]
+        if not phrase or (not self._planned and not self._closed and _too_short(self._waiting)):
+            return False
+        self._waiting = rest
+        upcoming = re.match(r"\s*([^\W\d_]*)", spoken_text(rest[:1]) if rest else self._unsettled)
+        following = None if phrase[-1].ends_sentence else upcoming[1] if upcoming else ""
+        bounds = self._speech.add(spoken_text(phrase).split(), following)
+        self._planned = bounds[-1]
+        # A written word may be several spoken ones, or none.
+        ends = accumulate(_spoken_count(word) for word in phrase)
+        edges = [bounds[0], *(bounds[min(end, len(bounds) - 1)] for end in ends)]
+        self._timed += [(word.written, start, end) for word, start, end in zip(phrase, edges, edges[1:], strict=False)]
+        return True
+
+    def render(self) -> Spoken | None:
+        while len(audio := self._speech.render(LATER_SECONDS if self.seconds else FIRST_SECONDS)):
+            silent = 0 if self.seconds else self._leading_silence(audio)
+            self._rendered += len(audio)
+            self._skipped += silent
+            if silent < len(audio):
+                return Spoken(self._resampler.feed(audio[silent:]), self._take_words())
+        return None
+
+    def drain(self) -> Spoken:
+        """What is left when everything has been planned and rendered."""
+        return Spoken(self._resampler.close() if self.seconds else np.zeros(0, np.float32), self._take_words())
+
+    def _leading_silence(self, audio: Samples) -> int:
+        start = first_audible(audio, self._voice_rate)
+        return len(audio) if start is None else max(0, start - round(ATTACK_SECONDS * self._voice_rate))
+
+    def _take_words(self) -> list[TimedWord]:
+        timed, self._timed = self._timed, []
+        return [
+            TimedWord(text, *(max(0, edge - self._skipped) / self._voice_rate for edge in edges))
+            for text, *edges in timed
+        ]
+
+
+def _too_short(words: list[Word]) -> bool:
+    letters = sum(map(str.isalpha, spoken_text(words)))
+    return letters < FIRST_LETTERS and not any(word.ends_sentence or word.spoken.endswith(",") for word in words)
+
+
+def _spoken_count(word: Word) -> int:
+    return len(word.spoken.split()) if any(map(str.isalnum, word.spoken)) else 0
