@@ -40,7 +40,7 @@ def voiced_span(samples: Samples, rate: int) -> tuple[int, int] | None:
     count = len(samples) // width
     if count < SUSTAINED_FRAMES:
         return None
-    levels = _levels_above_rumble(samples[: count * width].reshape(count, width))
+    levels = levels_above_rumble(samples[: count * width].reshape(count, width), rate)
     sustained = sliding_window_view(levels, SUSTAINED_FRAMES).min(axis=1)
     speech = sustained.max()
     if speech < FAINTEST_SPEECH_DB:
@@ -57,11 +57,11 @@ def voiced_span(samples: Samples, rate: int) -> tuple[int, int] | None:
     return int(spoken[0][0]) * width, int(spoken[-1][-1] + 1) * width
 
 
-def _levels_above_rumble(frames: Samples) -> NDArray[np.float64]:
+def levels_above_rumble(frames: Samples, rate: int) -> NDArray[np.float64]:
     """Each frame's level without its lowest frequencies, where traffic and a handled microphone outweigh speech."""
     width = frames.shape[1]
     window = np.hanning(width)
     spectrum = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * window)
-    kept = spectrum[:, np.fft.rfftfreq(width, FRAME_SECONDS / width) > RUMBLE_HZ]
+    kept = spectrum[:, np.fft.rfftfreq(width, 1 / rate) > RUMBLE_HZ]
     power = 2 * np.square(np.abs(kept)).sum(axis=1) / (width * np.square(window).sum())
     return np.asarray(10 * np.log10(power + 1e-12))

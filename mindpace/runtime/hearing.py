@@ -12,7 +12,6 @@ from mindpace.core import turns
 from mindpace.core.clock import RATE, milliseconds, samples
 from mindpace.core.conversation import Item, Message, new_id
 from mindpace.core.overlap import Words, classify
-from mindpace.core.record import Milestones
 from mindpace.core.turns import Action, Sound
 from mindpace.errors import ProtocolError
 from mindpace.runtime.call import Call
@@ -92,8 +91,8 @@ class Hearing:
         self._unclaimed.append((frame, sound))
         self._advance(turns.Frame(self._clock, sound, replying=self._responder.active is not None))
         if self._turn and sound is Sound.VOICE:
-            self._turn.voiced_at = self._spoken_at
             self._claim(self._turn)
+            self._turn.note_voice(self._spoken_at)
             if self._turn.utterance.samples >= MAX_TURN:
                 self._commit()
 
@@ -197,9 +196,7 @@ class Hearing:
         announce_item(self._call.outbox, conversation, item, "added", "done")
 
         async def words() -> str:
-            text, reached = await turn.finish(partial(self._call.slot.recognise, urgent=True))
-            if turn.voiced_at:
-                item.milestones = Milestones(turn.voiced_at, "speech", reached)
+            text, item.milestones = await turn.finish(partial(self._call.slot.recognise, urgent=True))
             if delta := turn.unshown(text):
                 self._call.emit_transcription("delta", item.id, delta=delta)
             return text

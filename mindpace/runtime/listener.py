@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mindpace.audio import Samples
+from mindpace.audio.levels import levels_above_rumble
 from mindpace.core.clock import RATE
 from mindpace.core.turns import Sound
 from mindpace.runtime.vad import WINDOW
 
 FRAME = WINDOW // 2
 MEMORY = 2 * RATE // FRAME  # Frames over which the levels of speech and of the room are taken.
-BELOW_SPEECH_DB = 33
+BELOW_SPEECH_DB = 31
 ABOVE_ROOM_DB = 8
 SPEECH_OVER_THRESHOLD_DB = 12  # Even in a loud room, the loud parts of speech count.
 FAINTEST_DB = -70
@@ -48,7 +49,7 @@ class Listener:
         self._half_window = None
 
     def _is_loud(self, frame: Samples) -> bool:
-        level = float(10 * np.log10(frame.var() + 1e-12))
+        level = float(levels_above_rumble(frame[None], RATE)[0])
         self._levels.append(level)
         peak, room = max(self._levels), min(self._levels)
         above_room = (

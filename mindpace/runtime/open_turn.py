@@ -5,8 +5,12 @@ import time
 from collections.abc import Coroutine
 from itertools import takewhile
 
+from mindpace.core.clock import RATE
 from mindpace.core.conversation import new_id
+from mindpace.core.record import Milestones
 from mindpace.runtime.utterance import Recognise, Utterance
+
+HINDSIGHT_SECONDS = 0.25  # Further from the last voice than this, a sound is not part of the speech.
 
 
 class OpenTurn:
@@ -15,11 +19,11 @@ class OpenTurn:
         self.item_id = new_id("item")
         self.utterance = Utterance()
         self.announced = False
-        self.voiced_at = 0.0
         self.task: asyncio.Task[None] | None = None
         self.epoch = 0
         """Counts the times that the caller went on after a pause."""
         self._final: tuple[str, dict[str, float]] | None = None
+        self._last_voice: tuple[int, float] | None = None
         self._previous: list[str] = []
         self._shown = ""
 
@@ -35,6 +39,10 @@ class OpenTurn:
         if self.task:
             self.task.cancel()
 
+    def note_voice(self, spoken_at: float) -> None:
+        """The audio so far ends in voice, which was spoken at this time."""
+        self._last_voice = (self.utterance.samples, spoken_at)
+
     def conclude(self, text: str, reached: dict[str, float]) -> None:
         self._final = (text, reached)
 
@@ -42,13 +50,20 @@ class OpenTurn:
         self._final = None
         self.epoch += 1
 
-    async def finish(self, recognise: Recognise) -> tuple[str, dict[str, float]]:
-        """The final transcript, and when the stages that led to it ended."""
+    async def finish(self, recognise: Recognise) -> tuple[str, Milestones | None]:
+        """The final transcript, and the turn's timing so far."""
+        if self._last_voice is None:
+            return "", None
+        position, spoken_at = self._last_voice
+        offset = ((self.utterance.speech_end() or position) - position) / RATE
+        spoken_at = min(spoken_at + max(-HINDSIGHT_SECONDS, min(offset, HINDSIGHT_SECONDS)), time.monotonic())
         if self._final:
-            return self._final
-        noticed = time.monotonic()
-        text = (await self.utterance.transcribe(recognise)).text if self.utterance.samples else ""
-        return text, {"detect": noticed, "recognise": time.monotonic()}
+            text, reached = self._final
+        else:
+            noticed = time.monotonic()
+            text = (await self.utterance.transcribe(recognise)).text
+            reached = {"detect": noticed, "recognise": time.monotonic()}
+        return text, Milestones(spoken_at, "speech", reached)
 
     def settle(self, text: str) -> str:
         """The words on which this transcript and the last agree. A last word may be cut off, and does not count."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mindpace.audio import Samples
+from mindpace.audio.levels import voiced_span
 from mindpace.core.clock import RATE
 from mindpace.formulation.recogniser import Transcript, tidy
 
@@ -27,6 +28,12 @@ class Utterance:
     def append(self, audio: Samples) -> None:
         self._open.append(audio)
         self.samples += len(audio)
+
+    def speech_end(self) -> int | None:
+        """Where the speech ends, by the measure that the benchmark uses. It takes hindsight that the listener lacks."""
+        audio = np.concatenate(self._open)[-LONGEST_OPEN:]
+        span = voiced_span(audio, RATE)
+        return span and self.samples - len(audio) + span[1]
 
     async def transcribe(self, recognise: Recognise) -> Transcript:
         """The words so far. A pass may be cancelled at any point, but two must not run at once."""

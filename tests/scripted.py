@@ -1,0 +1,182 @@
+"""Stand-ins for the four models, for tests that need to know exactly what is heard and said.
+
+The caller's words are tones, one pitch for each word. Everything around the models is the real server.
+"""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from mindpace.formulation.chat import ChatFormat
+from mindpace.formulation.recogniser import Transcript
+from mindpace.runtime.app import create_app
+from mindpace.runtime.brains import Brains
+from mindpace.runtime.config import Config
+from mindpace.runtime.server import http_server, listen
+
+VOCABULARY = ["hello", "where", "is", "the", "station", "stop", "yeah", "penguins", "trains", "(cough)"]
+PITCHES = {word: 500 + 250 * index for index, word in enumerate(VOCABULARY)}
+WORD_SECONDS = 0.2
+TEMPLATE = (
+    "{% for m in messages %}{{ '<|start|>' + m.role + '\\n' + m.content + '<|end|>\\n' }}{% endfor %}"
+    "{{ '<|start|>assistant\\n' }}"
+)
+
+
+def tones(text, rate=24_000):
+    """Words, and pauses written as their length in seconds."""
+    pieces = []
+    for word in text.split():
+        pitch, seconds = (PITCHES[word], WORD_SECONDS) if word in PITCHES else (0, float(word))
+        pieces.append(0.3 * np.sin(2 * np.pi * pitch * np.arange(round(seconds * rate)) / rate))
+    return np.concatenate(pieces).astype(np.float32)
+
+
+class Loudness:
+    def begin(self):
+        return lambda window: float(window.std() > 0.02)
+
+
+class ToneRecogniser:
+    quick = True
+
+    def __init__(self):
+        self.before = lambda: None
+        self.clips = []
+
+    def transcribe(self, audio, draft):
+        yield
+        self.before()
+        self.clips.append(audio)
+        words, run = [], []
+        for frame in audio[: len(audio) // 320 * 320].reshape(-1, 320):
+            pitch = np.abs(np.fft.rfft(frame)).argmax() * 50 if frame.std() > 0.1 else 0
+            run = [*run, pitch] if run[-1:] == [pitch] else [pitch]
+            if len(run) == 4:
+                words += [word for word in VOCABULARY[:-1] if PITCHES[word] == pitch]
+        return Transcript(" ".join(words))
+
+
+def byte_chat():
+    """A real chat format, with one token for each byte."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({letter: index for index, letter in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<|start|>", "<|end|>"])
+    return ChatFormat(json.loads(tokenizer.to_str()), TEMPLATE, {})
+
+
+class ScriptedModel:
+    """Spells out `reply`, a text or a function of the caller's last message. "is" and "the" never end a sentence."""
+
+    def __init__(self, capacity=4096):
+        self.chat = byte_chat()
+        self.capacity = capacity
+        self.reply = "Fine, thanks."
+        self.before = lambda said: None
+        self.prompts = []
+        self.computed = 0
+
+    def new_cache(self):
+        return ScriptedCache(self)
+
+    def next_token(self, tokens):
+        start = self.chat.tokenizer.token_to_id("<|start|>")
+        starts = [index for index, token in enumerate(tokens) if token == start]
+        *history, (role, text) = [
+            self.chat.tokenizer.decode(tokens[begin:end]).partition("\n")[::2]
+            for begin, end in zip(starts, [*starts[1:], None], strict=True)
+        ]
+        if role != "assistant":
+            return self.chat.encode(" ")[0] if text.split()[-1:] in (["is"], ["the"]) else self.chat.end_of_message
+        history = [(role, text.strip()) for role, text in history]
+        written = len(tokens) - starts[-1] - len("Sassistant\n")
+        if not written:
+            self.prompts.append(history)
+        self.before(text)
+        reply = self.reply(history[-1][1]) if callable(self.reply) else self.reply
+        return [*self.chat.encode(reply), self.chat.end_of_message][written]
+
+
+@dataclass
+class ScriptedCache:
+    model: ScriptedModel
+    tokens: list = field(default_factory=list)
+
+    def extend(self, tokens, wanted):
+        start, whole = len(self.tokens), [*self.tokens, *tokens]
+        assert len(whole) <= self.model.capacity
+        logits = np.zeros((len(wanted), self.model.chat.tokenizer.get_vocab_size()), np.float32)
+        for row, offset in zip(logits, wanted, strict=True):
+            seen = whole[: start + offset + 1]
+            if seen.count(seen[0]) > 1:
+                row[self.model.next_token(seen)] = 30
+        self.tokens += tokens
+        self.model.computed += len(tokens)
+        return logits
+
+
+class ToneVoice:
+    """Each word is a fifth of a second at 440 Hz."""
+
+    rate = 22_050
+
+    def __init__(self):
+        self.said = []
+        self.before = lambda: None
+
+    def begin(self, speed):
+        return ToneSpeech(self, round(WORD_SECONDS / speed * self.rate))
+
+
+@dataclass
+class ToneSpeech:
+    voice: ToneVoice
+    word: int
+    planned: int = 0
+    rendered: int = 0
+
+    def add(self, words, following):
+        self.voice.before()
+        self.voice.said += words
+        bounds = [self.planned + self.word * index for index in range(len(words) + 1)]
+        self.planned = bounds[-1]
+        return bounds
+
+    def render(self, seconds):
+        start, self.rendered = self.rendered, min(self.planned, self.rendered + round(seconds * self.voice.rate))
+        return (0.3 * np.cos(2 * np.pi * 440 * np.arange(start, self.rendered) / self.voice.rate)).astype(np.float32)
+
+
+@dataclass
+class Scripted:
+    url: str
+    recogniser: ToneRecogniser
+    model: ScriptedModel
+    voice: ToneVoice
+    records: list
+
+
+@contextmanager
+def scripted_server(capacity=4096, record=None, **settings):
+    brains = Brains(Loudness(), ToneRecogniser(), ScriptedModel(capacity), ToneVoice())
+    records = []
+    config = Config(**{"instructions": "Be brief.", **settings})
+    server = http_server(create_app(config, brains, record or records.append))
+    with listen("127.0.0.1", 0) as listener:
+        url = f"127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            while not server.started and thread.is_alive():
+                time.sleep(0.005)
+            yield Scripted(url, brains.recogniser, brains.language_model, brains.voice, records)
+        finally:
+            server.should_exit = True
+            thread.join()

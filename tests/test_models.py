@@ -1,0 +1,37 @@
+import pytest
+
+from mindpace import models
+from mindpace.errors import MindpaceError
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(models, "CACHE", tmp_path / "cache")
+
+
+def test_an_interrupted_build_is_redone_and_a_finished_one_is_kept():
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        models.prepared("some/model", "v1", interrupted)
+    folder = models.prepared("some/model", "v1", lambda folder: (folder / "whole").touch())
+    assert models.prepared("some/model", "v1", interrupted) == folder
+    assert [file.name for file in folder.iterdir()] == ["whole"]
+
+
+def test_a_local_model_is_prepared_again_when_its_files_change(tmp_path):
+    weights = tmp_path / "mine/model.safetensors"
+    weights.parent.mkdir()
+    results = []
+    for content in ("old", "newer"):
+        weights.write_text(content)
+        folder = models.prepared(str(weights.parent), "v1", lambda to: (to / "copy").write_text(weights.read_text()))
+        results.append((folder / "copy").read_text())
+    assert results == ["old", "newer"]
+
+
+def test_a_converter_that_fails_gives_its_last_line(tmp_path):
+    with pytest.raises(MindpaceError, match=r"'mine' could not be prepared: .*missing\.onnx"):
+        models.convert("mine", "mindpace.articulation.piper_export", tmp_path / "missing.onnx", tmp_path)
