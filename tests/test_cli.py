@@ -44,5 +44,6 @@ def test_a_busy_port_is_named():
 
 
 def test_the_libraries_telemetry_is_off_before_they_load():
-    check = "import mindpace, os, sys; print(os.environ['ORT_DISABLE_TELEMETRY'], os.environ['HF_HUB_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    switches = "os.environ['ORT_DISABLE_TELEMETRY'], os.environ['HF_HUB_DISABLE_TELEMETRY']"
+    check = f"import mindpace, os, sys; print({switches}, 'onnxruntime' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", check], env={}, text=True).split() == ["1", "1", "False"]

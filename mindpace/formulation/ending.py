@@ -11,12 +11,18 @@ from mindpace.formulation.prompt import Prompt
 from mindpace.formulation.recogniser import Transcript
 
 # A logistic regression on the logarithms of the three probabilities, fitted to whole and cut-off spoken requests.
-WEIGHTS = np.array([0.73, 0.26, 1.23])
-BIAS = 2.3
+WEIGHTS = np.array([0.8, 0.27, 2.0])
+BIAS = 3.4
 # From the chance that the turn is finished to the doubt that sets the wait. It is steep in the middle, because a
 # hesitation lasts most of a second: a wait that is only a little longer costs time and saves no turn.
-CHANCES = (0.05, 0.3, 0.5, 0.7, 0.8)
-DOUBTS = (1.0, 0.85, 0.6, 0.2, 0.0)
+CHANCES = (0.04, 0.1, 0.6, 0.8, 0.9)
+DOUBTS = (1.0, 0.86, 0.84, 0.45, 0.0)
+
+# Two kinds of turn that a small model misjudges. A statement ("I am off to Rome.") is often the lead-in to a request,
+# so it gets time for a breath. A lone "yes" or "hello" is rare as a written message, but common as a spoken turn.
+STATEMENT = re.compile(r"(?:^|[.?!] )(?:i|we|my|our|he|she|it|they|a|an|the|there|this|that|so|good)\b[^.?!]*[.!]$")
+FORMULA = re.compile(r"(?:(?:yes|yeah|no|nope|sure|ok|okay|please|thanks|thank you|hello|hi|bye|goodbye|stop)\W+){1,3}")
+BREATH = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,12 @@ class Ending:
 
     def doubt(self, transcript: Transcript) -> float:
         """From 0, surely finished, to 1, surely not."""
+        text = transcript.text.lower()
+        if FORMULA.fullmatch(text):
+            return BREATH
         evidence = np.log(np.maximum([self.sentence, self.message, transcript.last_word], 1e-6))
-        return float(np.interp(1 / (1 + np.exp(-(WEIGHTS @ evidence + BIAS))), CHANCES, DOUBTS))
+        doubt = float(np.interp(1 / (1 + np.exp(-(WEIGHTS @ evidence + BIAS))), CHANCES, DOUBTS))
+        return max(doubt, BREATH) if STATEMENT.search(text) else doubt
 
 
 def positions(chat: ChatFormat, prompt: Prompt) -> list[int]:

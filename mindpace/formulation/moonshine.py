@@ -12,7 +12,7 @@ from mindpace.formulation.recogniser import Transcript
 from mindpace.inference import open_session
 
 START, END = 1, 2
-SHORTEST = RATE // 4  # The encoder's convolutions need some input.
+SHORT_CLIP_TAIL = RATE // 10  # Without this silence after it, a lone word is often repeated or lost.
 TOKENS_PER_SECOND = 9  # More than anyone says: it ends a decoder that loops.
 WORTH_CHECKING = 4  # One pass over a draft costs about this many single steps.
 
@@ -22,6 +22,9 @@ class Moonshine:
 
     def __init__(self, folder: Path, threads: int) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        # From its training text, the model sometimes opens with a list number, and may stop there. Without the
+        # token that starts a numeral, a number that really opens the turn is spelled out.
+        self._false_starts = [self._tokenizer.token_to_id("▁")]
         self._encoder = open_session(folder / "encoder.onnx", threads)
         self._check = open_session(folder / "check.onnx", threads)
         self._step = open_session(folder / "step.onnx", threads)
@@ -29,7 +32,8 @@ class Moonshine:
         self._step_outputs = [name for name in self._outputs if ".encoder." not in name]
 
     def transcribe(self, audio: Samples, draft: Transcript) -> Generator[None, None, Transcript]:
-        audio = np.pad(audio, (0, max(0, SHORTEST - len(audio))))
+        if len(audio) < RATE:
+            audio = np.pad(audio, (0, SHORT_CLIP_TAIL))
         (heard,) = self._encoder.run(None, {"input_values": audio[None]})
         limit = 4 + len(audio) * TOKENS_PER_SECOND // RATE
         tokens: list[int] = []
@@ -53,6 +57,7 @@ class Moonshine:
         """The logits for as much of `guess` as the model would have written after `known`, and for one token more."""
         inputs = {"input_ids": [[START, *known, *guess]], "encoder_hidden_states": heard}
         logits, *present = self._check.run(self._outputs, inputs)
+        logits[0, 0, self._false_starts] = -np.inf
         logits = logits[0, len(known) :]
         agreed = next((index for index, token in enumerate(guess) if token != logits[index].argmax()), len(guess))
         length = len(known) + agreed + 1

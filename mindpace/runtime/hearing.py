@@ -40,7 +40,7 @@ class Hearing:
         self._buffered = False
         self._unclaimed: deque[tuple[Samples, Sound]] = deque(maxlen=LONGEST_GAP // FRAME)
         self._turn: OpenTurn | None = None
-        self._spoken_at = 0.0
+        self._received = 0.0  # Seconds.
         self._mute_timer: asyncio.TimerHandle | None = None
         self.configure()
 
@@ -58,15 +58,15 @@ class Hearing:
     async def append(self, data: bytes) -> None:
         arrived, wire, threshold = time.monotonic(), self._reader.wire, self._input.detector.threshold
         seconds = len(data) / wire.sample_bytes / wire.rate
-        self._spoken_at = arrived - min(seconds, LARGEST_LIVE_CHUNK)
+        self._received += seconds
         self._buffered |= bool(data)
         self._stop_mute_timer()
         for start in range(0, len(data), SLICE_BYTES):
             for frame, sound in self._listener.frames(self._reader.feed(data[start : start + SLICE_BYTES]), threshold):
                 while self._turn and self._turn.task and turns.awaits_judgement(self._rules, self._state):
                     await asyncio.wait([self._turn.task])
-                self._spoken_at = min(arrived, self._spoken_at + FRAME / RATE)
-                self._hear(frame, sound)
+                self._clock += FRAME
+                self._hear(frame, sound, arrived - min(self._received - self._clock / RATE, LARGEST_LIVE_CHUNK))
             await self._call.catch_up()
         if self._turn and self._rules.automatic:
             patience = MUTED_SECONDS + min(seconds, 1)
@@ -86,13 +86,12 @@ class Hearing:
         if self._turn:
             self._turn.cancel()
 
-    def _hear(self, frame: Samples, sound: Sound) -> None:
-        self._clock += FRAME
+    def _hear(self, frame: Samples, sound: Sound, spoken_at: float) -> None:
         self._unclaimed.append((frame, sound))
         self._advance(turns.Frame(self._clock, sound, replying=self._responder.active is not None))
         if self._turn and sound is Sound.VOICE:
             self._claim(self._turn)
-            self._turn.note_voice(self._spoken_at)
+            self._turn.note_voice(spoken_at)
             if self._turn.utterance.samples >= MAX_TURN:
                 self._commit()
 

@@ -14,8 +14,8 @@ from mindpace.runtime.brains import Brains
 from mindpace.runtime.speaker import LOW_SECONDS, Speaker, Spoken
 
 SPECULATIVE_SLACK = 0.15  # A reply that may never be used yields to audio that is about to run out.
-SPECULATIVE_SECONDS = 0.8
-AHEAD_SECONDS = 10.0  # More would mostly be thrown away by interruptions.
+RENDERED_SECONDS = 1.0  # Sound is made this far ahead of playback; beyond that, writing comes first.
+AHEAD_SECONDS = 10.0  # Words are written this far ahead. More would mostly be thrown away by interruptions.
 TEXT_SLACK = 0.5
 
 
@@ -57,11 +57,13 @@ class Reply:
         self.input_tokens = self.output_tokens = 0
 
     def deadline(self, now: float) -> float:
-        buffered = self._speaker.seconds - self.played if self._speaker else TEXT_SLACK
+        if self._speaker is None:
+            return now + TEXT_SLACK if self.released or not self.output_tokens else math.inf
+        buffered = self._speaker.seconds - self.played
         if not self.released:
-            enough = buffered > SPECULATIVE_SECONDS if self._speaker else self.output_tokens > 0
-            return math.inf if enough else now + SPECULATIVE_SLACK + buffered
-        return math.inf if buffered > AHEAD_SECONDS else now + buffered
+            return now + SPECULATIVE_SLACK + buffered if buffered < LOW_SECONDS else math.inf
+        far_ahead = self._speaker.planned_seconds - self.played > AHEAD_SECONDS
+        return math.inf if far_ahead and buffered >= RENDERED_SECONDS else now + buffered
 
     def steps(self) -> Generator[Output, None, None]:
         model = self._brains.language_model
@@ -80,7 +82,7 @@ class Reply:
 
     def _speak(self, writer: Writer, speaker: Speaker) -> Generator[Output, None, None]:
         while True:
-            running_low = speaker.seconds - self.played < 2 * LOW_SECONDS
+            running_low = speaker.seconds - self.played < RENDERED_SECONDS
             if (running_low or writer.done) and (spoken := speaker.render()):
                 self._reach("synthesise")
                 yield spoken

@@ -46,6 +46,10 @@ class Speaker:
         """The audio made so far."""
         return (self._rendered - self._skipped) / self._voice_rate
 
+    @property
+    def planned_seconds(self) -> float:
+        return (self._planned - self._skipped) / self._voice_rate
+
     def feed(self, text: str) -> None:
         words = self._stream.feed(text)
         self._unsettled = (self._unsettled + text)[sum(len(word.written) for word in words) :]
@@ -57,7 +61,7 @@ class Speaker:
 
     def plan(self, played: float) -> bool:
         """Plan one more phrase, if it is time to."""
-        hurry = (self._planned - self._skipped) / self._voice_rate - played < LOW_SECONDS
+        hurry = self.planned_seconds - played < LOW_SECONDS
         count = phrase_length(self._waiting, hurry=hurry)
         phrase, rest = self._waiting[:count], self._waiting[count:]
         if not phrase or (not self._planned and not self._closed and _too_short(self._waiting)):

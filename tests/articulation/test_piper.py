@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -19,7 +21,7 @@ def drain(speech, seconds):
 
 def test_word_starts_survive_espeaks_joining():
     phonemes, starts = Phonemiser("en")(["one", "of", "the", "cats."])
-    assert ["".join(phonemes[start:end]).strip() for start, end in zip(starts, starts[1:], strict=False)] == [  # noqa: RUF007
+    assert ["".join(phonemes[start:end]).strip() for start, end in pairwise(starts)] == [
         "wˈɒn",
         "ɒv",
         "ðə",

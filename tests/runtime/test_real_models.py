@@ -25,7 +25,7 @@ async def test_a_spoken_question_gets_an_intelligible_answer(server_url, say, mo
     async with dial(server_url) as line:
         form = {"format": {"type": wire.encoding}}
         await line.update(audio={"input": form, "output": form})
-        await line.speak(np.concatenate([say("What is the capital of Italy?", wire.rate), quiet(2, wire.rate)]), wire)
+        await line.speak(np.pad(say("Please tell me the capital of Italy.", wire.rate), 2 * wire.rate), wire)
         assert "Rome" in said(await line.response())
     heard = finish(moonshine.transcribe(resample(line.audio(wire), wire.rate, 16_000), Transcript()))
     assert "capital of italy" in heard.text.lower()

@@ -1,0 +1,22 @@
+import pytest
+
+from mindpace.formulation.ending import BREATH, Ending
+from mindpace.formulation.recogniser import Transcript
+
+SURE, UNSURE = Ending(sentence=0.8, message=0.98), Ending(sentence=1e-4, message=0.9)
+
+
+@pytest.mark.parametrize(
+    ("ending", "transcript", "doubt"),
+    [
+        (SURE, Transcript("Where is the station?"), 0),
+        (SURE, Transcript("I am lost. Show me the station."), 0),
+        (UNSURE, Transcript("Where is the?"), 1),
+        (SURE, Transcript("Where can I find it?", last_word=0.03), 1),
+        (SURE, Transcript("Hello there. I am lost."), BREATH),
+        (UNSURE, Transcript("I am looking for a."), 1),
+        (UNSURE, Transcript("Yes, please."), BREATH),
+    ],
+)
+def test_doubt(ending, transcript, doubt):
+    assert ending.doubt(transcript) == doubt
