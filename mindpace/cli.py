@@ -82,8 +82,8 @@ def latency(
     """Time from the caller's last sound to the reply's first, with cut-offs, stalls and word error."""
     given = locals()
     names = ("turns", "turns_per_call", "instructions", "listen", "timeout")
-    from mindpace.benchmarks.latency import bench_latency
-    from mindpace.benchmarks.latency_calls import LatencySettings
+    from mindpace.benchmarks.latency.calls import LatencySettings
+    from mindpace.benchmarks.latency.run import bench_latency
 
     settings = LatencySettings(**{name: given[name] for name in names if given[name] is not None})
     bench_latency(

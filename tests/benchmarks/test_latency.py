@@ -8,8 +8,8 @@ import pytest
 
 from mindpace.audio.files import write_audio
 from mindpace.benchmarks.cases import Case
-from mindpace.benchmarks.latency import bench_latency
-from mindpace.benchmarks.latency_calls import LatencySettings, measure
+from mindpace.benchmarks.latency.calls import LatencySettings, measure
+from mindpace.benchmarks.latency.run import bench_latency
 from mindpace.errors import MindpaceError
 from tests.mock_server import DROP, Reply, mock_server, silence, tone
 

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from mindpace.benchmarks.cases import Case
-from mindpace.benchmarks.latency_summary import ratio, summarise
-from mindpace.benchmarks.latency_turns import Exchange, Turn, score_turn
+from mindpace.benchmarks.latency.summary import ratio, summarise
+from mindpace.benchmarks.latency.turns import Exchange, Turn, score_turn
 from mindpace.benchmarks.timeline import Timeline
 from mindpace.clients.events import (
     CallerTranscript,

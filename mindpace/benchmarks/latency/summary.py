@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
-from mindpace.benchmarks.latency_turns import Turn
+from mindpace.benchmarks.latency.turns import Turn
 from mindpace.measures import Estimate, percentile, proportion, word_error
 
 LONG_STALL_MS = 100

@@ -9,9 +9,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from mindpace.benchmarks.latency_calls import LatencySettings
-from mindpace.benchmarks.latency_summary import LONG_STALL_MS, Percentiles, Summary, ratio
-from mindpace.benchmarks.latency_turns import Turn
+from mindpace.benchmarks.latency.calls import LatencySettings
+from mindpace.benchmarks.latency.summary import LONG_STALL_MS, Percentiles, Summary, ratio
+from mindpace.benchmarks.latency.turns import Turn
 from mindpace.clients.terminal import printable
 
 FORMAT_VERSION = 1

@@ -12,7 +12,7 @@ from typing import Literal
 from mindpace.audio.formats import resample
 from mindpace.benchmarks.caller import Caller, caller_on
 from mindpace.benchmarks.cases import RATE, Case
-from mindpace.benchmarks.latency_turns import Exchange, Turn, score_turn
+from mindpace.benchmarks.latency.turns import Exchange, Turn, score_turn
 from mindpace.benchmarks.timeline import Timeline
 from mindpace.clients.events import CallerTranscript, ReplyDone, TurnCommitted
 from mindpace.clients.realtime import Call, CallFailed, connect

@@ -1,4 +1,4 @@
-"""`mindpace bench latency`: how soon Realtime servers answer, and what they give up for it."""
+"""Puts the cases to each server in turn, and reports."""
 
 import asyncio
 import itertools
@@ -11,10 +11,10 @@ from rich.console import Console
 
 from mindpace.audio.files import prepare_output
 from mindpace.benchmarks.cases import load_cases
-from mindpace.benchmarks.latency_calls import LatencySettings, configured_call, measure
-from mindpace.benchmarks.latency_report import PLOT_SUFFIXES, ServerResult, as_table, write_json, write_plot
-from mindpace.benchmarks.latency_summary import summarise
-from mindpace.benchmarks.latency_turns import Turn
+from mindpace.benchmarks.latency.calls import LatencySettings, configured_call, measure
+from mindpace.benchmarks.latency.report import PLOT_SUFFIXES, ServerResult, as_table, write_json, write_plot
+from mindpace.benchmarks.latency.summary import summarise
+from mindpace.benchmarks.latency.turns import Turn
 from mindpace.benchmarks.spoken_requests import spoken_requests
 from mindpace.clients.local_server import given_or_local_server
 from mindpace.clients.realtime import realtime_url
