@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from mindpace.audio import Samples
+from mindpace.benchmarks.room import Room
 from mindpace.benchmarks.timeline import Timeline
 from mindpace.clients.events import SpeechStarted
 from mindpace.clients.realtime import Call
@@ -18,11 +19,12 @@ CHUNKS_PER_SECOND = 50
 class Caller:
     """Streams what it is given to say, and silence otherwise. Once the call drops, waiting raises `CallFailed`."""
 
-    def __init__(self, call: Call, push_to_talk: bool) -> None:
+    def __init__(self, call: Call, push_to_talk: bool, room: Room | None) -> None:
         self.call = call
         self.timeline = Timeline()
         self.lag = 0.0  # The longest that a chunk has left late since `say` was last called.
         self._push_to_talk = push_to_talk
+        self._room = room
         self._began = time.perf_counter()
         self._sent = 0
         self._unsaid: Samples = np.zeros(0, np.float32)
@@ -73,6 +75,8 @@ class Caller:
             # A microphone cannot deliver a chunk before its last sample has been spoken.
             due = self._sent / rate
             await asyncio.sleep(due - self.now)
+            if self._room:
+                chunk = self._room.pick_up(chunk, self.timeline)
             if not muted:
                 await self.call.send_audio(chunk)
             if released:
@@ -97,9 +101,9 @@ class Caller:
 
 
 @asynccontextmanager
-async def caller_on(call: Call, *, push_to_talk: bool = False) -> AsyncIterator[Caller]:
+async def caller_on(call: Call, *, push_to_talk: bool = False, room: Room | None = None) -> AsyncIterator[Caller]:
     """Put a caller on a call that is already configured."""
-    caller = Caller(call, push_to_talk)
+    caller = Caller(call, push_to_talk, room)
     try:
         yield caller
     finally:

@@ -54,14 +54,18 @@ def _load_case(name: str, path: Path, transcript: str | None) -> Case:
     return Case(name, samples, span[1] / RATE, transcript or None)
 
 
-def _read_transcripts(path: Path, names: list[str]) -> dict[str, str]:
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise MindpaceError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from error
     except OSError as error:
         raise MindpaceError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _read_transcripts(path: Path, names: list[str]) -> dict[str, str]:
+    text = read_text(path)
     known = {name.casefold(): name for name in names} | {name: name for name in names}
     transcripts: dict[str, str] = {}
     for line, row in (_csv_rows if path.suffix.lower() == ".csv" else _json_rows)(path, text):

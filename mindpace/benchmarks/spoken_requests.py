@@ -1,9 +1,10 @@
-"""The built-in cases: written requests, spoken once by several Piper voices and kept in the cache."""
+"""Written requests, spoken once by several Piper voices and kept in the cache."""
 
 import hashlib
 import json
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mindpace.audio import Samples
-from mindpace.audio.files import write_audio
+from mindpace.audio.files import read_audio, write_audio
 from mindpace.audio.levels import voiced_span
+from mindpace.benchmarks.cases import RATE
 from mindpace.errors import MindpaceError
 from mindpace.models import fetch, prepared
 
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
     from piper import PiperVoice
 
 VOICES = ("john", "kristin", "bryce", "ljspeech", "norman")
+VOICE_MODELS = {name: f"en/en_US/{name}/medium/en_US-{name}-medium.onnx" for name in VOICES} | {
+    "cori": "en/en_GB/cori/high/en_GB-cori-high.onnx"
+}
+LONGEST_PAUSE_MS = 10_000
 SENTENCE_GAP_MS = 200
 PEAK = 0.5
 FADE_SECONDS = 0.005
@@ -33,6 +39,20 @@ class Request:
     pause_ms: int = 0
     after: str = ""
 
+    @classmethod
+    def parse(cls, line: str) -> "Request":
+        """`[N]` between two words is a pause of N milliseconds."""
+        match [part.strip() for part in re.split(r"\[(\d{1,9})\]", line)]:
+            case [whole]:
+                return cls(whole)
+            case [before, pause, after] if before and after and int(pause) <= LONGEST_PAUSE_MS:
+                return cls(before, int(pause), after)
+        raise MindpaceError(f"expected at most one pause, between words and of up to {LONGEST_PAUSE_MS} ms")
+
+    @property
+    def label(self) -> str:
+        return f"{self.before} [{self.pause_ms}] {self.after}" if self.after else self.before
+
     @property
     def text(self) -> str:
         return f"{self.before} {self.after}".strip()
@@ -40,29 +60,39 @@ class Request:
 
 def written_requests() -> list[Request]:
     lines = resources.files(__package__).joinpath("requests.txt").read_text(encoding="utf-8").splitlines()
-    parts = [re.split(r" \[(\d+)\] ", line) for line in lines if line and not line.startswith("#")]
-    return [Request(before, int(rest[0]), rest[1]) if rest else Request(before) for before, *rest in parts]
+    return [Request.parse(line) for line in lines if line and not line.startswith("#")]
 
 
 def spoken_requests() -> Path:
     """A folder of the requests' audio and transcripts, in the form that `load_cases` reads."""
     requests = written_requests()
-    recipe = repr((requests, VOICES, SENTENCE_GAP_MS, PEAK))
-    form = f"v1-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
-    return prepared("the benchmark's requests", form, lambda folder: _record(requests, folder))
+    return prepared("the benchmark's requests", _form(requests, VOICES), lambda folder: _record(requests, folder))
 
 
-def load_voice(name: str) -> "PiperVoice":
+def spoken_steadily(phrases: Sequence[tuple[str, Request]]) -> list[Samples]:
+    """Each request in its voice, at `RATE`. Piper's randomness is off, so that every machine hears the same take."""
+    if not phrases:
+        return []
+    folder = prepared("the benchmark's phrases", _form(phrases), lambda folder: _record_steadily(phrases, folder))
+    return [read_audio(folder / f"{index}.wav", RATE) for index in range(len(phrases))]
+
+
+def load_voice(name: str, *, steady: bool = False) -> "PiperVoice":
     from piper import PiperVoice  # It loads ONNX Runtime, which a run from the cache never needs.
 
-    model = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
-    return PiperVoice.load(fetch("rhasspy/piper-voices", [model, f"{model}.json"]) / model, include_alignments=True)
+    model = VOICE_MODELS[name]
+    voice = PiperVoice.load(fetch("rhasspy/piper-voices", [model, f"{model}.json"]) / model, include_alignments=True)
+    if steady:
+        voice.config.noise_scale = voice.config.noise_w_scale = 0
+    return voice
 
 
 def speak(voice: "PiperVoice", request: Request) -> Samples:
     """Say a request, at the voice's own rate."""
     rate = voice.config.sample_rate
     sentences = voice.phonemize(request.before)
+    if not sentences or (request.after and not voice.phonemize(request.after)):
+        raise MindpaceError(f"{request.label!r} lacks words that can be spoken")
     if request.after:
         rest, *later = voice.phonemize(request.after)
         clips = [_say(voice, sentence) for sentence in sentences[:-1]]
@@ -74,6 +104,19 @@ def speak(voice: "PiperVoice", request: Request) -> Samples:
     for clip in clips[1:]:
         speech = _join(speech, clip, SENTENCE_GAP_MS, rate)
     return np.asarray(speech * (PEAK / np.abs(speech).max()), np.float32)
+
+
+def _form(*script: object) -> str:
+    return f"v1-{hashlib.sha256(repr((*script, SENTENCE_GAP_MS, PEAK)).encode()).hexdigest()[:12]}"
+
+
+def _record_steadily(phrases: Sequence[tuple[str, Request]], folder: Path) -> None:
+    print(f"Speaking {len(phrases)} phrases (first use only)", file=sys.stderr)
+    for name in dict.fromkeys(name for name, _ in phrases):
+        voice = load_voice(name, steady=True)
+        for index, (speaker, request) in enumerate(phrases):
+            if speaker == name:
+                write_audio(folder / f"{index}.wav", speak(voice, request), voice.config.sample_rate)
 
 
 def _record(requests: list[Request], folder: Path) -> None:

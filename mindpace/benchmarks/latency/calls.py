@@ -1,11 +1,9 @@
 """Puts the cases to one server, turn by turn, in real time."""
 
-import asyncio
 import math
-import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,14 +11,14 @@ from mindpace.audio.formats import resample
 from mindpace.benchmarks.caller import Caller, caller_on
 from mindpace.benchmarks.cases import RATE, Case
 from mindpace.benchmarks.latency.turns import Exchange, Turn, score_turn
+from mindpace.benchmarks.servers import dial
 from mindpace.benchmarks.timeline import Timeline
 from mindpace.clients.events import CallerTranscript, ReplyDone, TurnCommitted
-from mindpace.clients.realtime import Call, CallFailed, connect
+from mindpace.clients.realtime import Call, CallFailed
 from mindpace.errors import MindpaceError
 
 INSTRUCTIONS = "You are a helpful voice assistant. Answer in one or two short spoken sentences."
 POLL_SECONDS = 0.05
-REDIAL_SECONDS = 10.0
 WARM_UP_PATIENCE = 3
 
 
@@ -42,12 +40,8 @@ class LatencySettings:
             if not 0 < (value := getattr(self, name)) < math.inf:
                 raise MindpaceError(f"--{name.replace('_', '-')} must be a number above zero, not {value}")
 
-
-@asynccontextmanager
-async def configured_call(url: str, api_key: str | None, settings: LatencySettings) -> AsyncIterator[Call]:
-    async with connect(url, api_key) as call:
-        await call.configure(instructions=settings.instructions, manual_turns=settings.turns == "manual")
-        yield call
+    async def configure(self, call: Call) -> None:
+        await call.configure(instructions=self.instructions, manual_turns=self.turns == "manual")
 
 
 async def measure(
@@ -79,18 +73,11 @@ async def measure(
 
 @asynccontextmanager
 async def _dial(url: str, api_key: str | None, settings: LatencySettings) -> AsyncIterator[Caller]:
-    """Redials for a while: a server that takes one call at a time needs a moment to let go of the last."""
-    deadline = time.monotonic() + min(REDIAL_SECONDS, settings.timeout)
-    async with AsyncExitStack() as stack:
-        while True:
-            try:
-                call = await stack.enter_async_context(configured_call(url, api_key, settings))
-                break
-            except CallFailed:
-                if time.monotonic() > deadline:
-                    raise
-                await asyncio.sleep(5 * POLL_SECONDS)
-        yield await stack.enter_async_context(caller_on(call, push_to_talk=settings.turns == "manual"))
+    async with (
+        dial(url, api_key, settings.configure, settings.timeout) as call,
+        caller_on(call, push_to_talk=settings.turns == "manual") as caller,
+    ):
+        yield caller
 
 
 async def _exchange(caller: Caller, case: Case, settings: LatencySettings) -> Exchange:

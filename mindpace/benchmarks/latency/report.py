@@ -1,23 +1,19 @@
 """The latency benchmark's results as a table, as JSON and as a plot."""
 
-import json
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rich import box
 from rich.table import Table
-from rich.text import Text
 
 from mindpace.benchmarks.latency.calls import LatencySettings
 from mindpace.benchmarks.latency.summary import LONG_STALL_MS, Percentiles, Summary, ratio
 from mindpace.benchmarks.latency.turns import Turn
+from mindpace.benchmarks.reports import ABSENT, as_ms, ms_with_interval, rate_with_interval, save_json, side_by_side
 from mindpace.clients.terminal import printable
 
 FORMAT_VERSION = 1
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 PERCENTILES = ("p50", "p95")
-ABSENT = "-"
 
 
 @dataclass(frozen=True)
@@ -28,16 +24,8 @@ class ServerResult:
 
 
 def as_table(results: list[ServerResult]) -> Table:
-    """A column per server. Cells are `Text`, so nothing that a server sent is read as markup."""
-    table = Table(box=box.SIMPLE_HEAD, caption="Times in ms; 95% intervals in brackets.")
-    table.add_column("")
-    for result in results:
-        table.add_column(Text(result.server), justify="right", overflow="fold")
     baseline = results[0].summary if len(results) > 1 else None
-    columns = [_cells(result.summary, baseline) for result in results]
-    for label in dict.fromkeys(label for column in columns for label in column):
-        table.add_row(Text(label), *(Text(column.get(label, ABSENT)) for column in columns))
-    return table
+    return side_by_side([result.server for result in results], [_cells(result.summary, baseline) for result in results])
 
 
 def write_json(path: Path, results: list[ServerResult], settings: LatencySettings, audio: Path | None) -> None:
@@ -60,9 +48,7 @@ def write_json(path: Path, results: list[ServerResult], settings: LatencySetting
             for result in results
         ],
     }
-    # JSON has no infinity, so a percentile that falls on a missed turn becomes null.
-    finite = json.loads(json.dumps(report), parse_constant=lambda _: None)
-    path.write_text(json.dumps(finite, indent=2) + "\n", encoding="utf-8")
+    save_json(path, report)
 
 
 def write_plot(path: Path, results: list[ServerResult]) -> None:
@@ -91,41 +77,34 @@ def write_plot(path: Path, results: list[ServerResult]) -> None:
 
 
 def _cells(summary: Summary, baseline: Summary | None) -> dict[str, str]:
-    rate = summary.cut_off_rate
     cells = {
         **_latency_cells("First packet", summary.first_packet_ms, baseline.first_packet_ms if baseline else None),
         **_latency_cells(
             "Answered only", summary.answered_first_packet_ms, baseline.answered_first_packet_ms if baseline else None
         ),
         "Answered": f"{summary.answered} of {summary.turns}",
-        "Cut off": f"{summary.cut_off}: {rate.value:.0%} [{rate.low:.0%}, {rate.high:.0%}]",
+        "Cut off": f"{summary.cut_off}: {rate_with_interval(summary.cut_off_rate)}",
         "Split silently": str(summary.split),
         "Unanswered": str(summary.unanswered),
         "Failed": str(summary.failed),
         "Error events": str(summary.error_events),
-        "Longest stall": _ms(summary.longest_stall_ms),
+        "Longest stall": as_ms(summary.longest_stall_ms),
         f"Stalls over {LONG_STALL_MS} ms": str(summary.long_stalls),
         "Word error": ABSENT if summary.word_error is None else f"{summary.word_error:.1%}",
-        "Caller's own worst lag": _ms(summary.worst_microphone_lag_ms),
+        "Caller's own worst lag": as_ms(summary.worst_microphone_lag_ms),
     }
     if summary.server_minus_client_median_ms is not None:
         cells["Server - client, median"] = f"{summary.server_minus_client_median_ms:+.0f}"
         cells["Server - client, worst"] = f"{summary.server_minus_client_worst_ms:+.0f}"
-    return cells | {f"Median {printable(stage)}": _ms(ms) for stage, ms in summary.stage_medians_ms.items()}
+    return cells | {f"Median {printable(stage)}": as_ms(ms) for stage, ms in summary.stage_medians_ms.items()}
 
 
 def _latency_cells(label: str, percentiles: Percentiles | None, baseline: Percentiles | None) -> dict[str, str]:
     cells = {}
     for name in PERCENTILES:
         estimate = getattr(percentiles, name, None)
-        cells[f"{label}, {name}"] = (
-            f"{_ms(estimate.value)} [{_ms(estimate.low)}, {_ms(estimate.high)}]" if estimate else ABSENT
-        )
+        cells[f"{label}, {name}"] = ms_with_interval(estimate) if estimate else ABSENT
     if baseline:
         ratios = [ratio(percentiles, baseline, name) for name in PERCENTILES]
         cells[f"{label}, ratios"] = ", ".join(ABSENT if times is None else f"{times:.2f}x" for times in ratios)
     return cells
-
-
-def _ms(value: float) -> str:
-    return "missed" if math.isinf(value) else f"{value:.0f}"

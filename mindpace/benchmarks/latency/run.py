@@ -5,19 +5,18 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from rich.console import Console
 
 from mindpace.audio.files import prepare_output
 from mindpace.benchmarks.cases import load_cases
-from mindpace.benchmarks.latency.calls import LatencySettings, configured_call, measure
+from mindpace.benchmarks.latency.calls import LatencySettings, measure
 from mindpace.benchmarks.latency.report import PLOT_SUFFIXES, ServerResult, as_table, write_json, write_plot
 from mindpace.benchmarks.latency.summary import summarise
 from mindpace.benchmarks.latency.turns import Turn
+from mindpace.benchmarks.servers import check_server, server_name
 from mindpace.benchmarks.spoken_requests import spoken_requests
 from mindpace.clients.local_server import given_or_local_server
-from mindpace.clients.realtime import realtime_url
 from mindpace.clients.terminal import printable
 from mindpace.errors import MindpaceError
 
@@ -42,13 +41,13 @@ def bench_latency(
     if plot_path:
         prepare_output(plot_path, PLOT_SUFFIXES)
     for url in dict.fromkeys(urls):
-        asyncio.run(_check_server(url, api_key, settings))
+        asyncio.run(check_server(url, api_key, settings.configure))
     cases = load_cases(audio or spoken_requests(), limit)
 
     results = []
     servers: Sequence[str | None] = urls or [None]
     for given in servers:
-        name = _server_name(given) if given else "mindpace"
+        name = server_name(given)
         with given_or_local_server(given, api_key) as (url, key):
             print(f"{name}: warming up", file=sys.stderr)
             turns = asyncio.run(measure(url, key, cases, settings, _progress(name, len(cases))))
@@ -59,21 +58,6 @@ def bench_latency(
     if plot_path:
         write_plot(plot_path, results)
     return results
-
-
-async def _check_server(url: str, api_key: str | None, settings: LatencySettings) -> None:
-    """A wrong address or key should show now, and not after the servers before it have been measured."""
-    try:
-        async with configured_call(url, api_key, settings):
-            pass
-    except MindpaceError as error:
-        raise MindpaceError(f"{_server_name(url)}: {error}") from error
-
-
-def _server_name(url: str) -> str:
-    """The address without its password or query, since reports get shared and those may hold a key."""
-    parts = urlsplit(realtime_url(url))
-    return parts.netloc.rpartition("@")[2] + parts.path.removesuffix("/v1/realtime")
 
 
 def _progress(server: str, total: int) -> Callable[[Turn], None]:

@@ -5,9 +5,8 @@ from itertools import groupby, pairwise
 from typing import Literal
 
 from mindpace.benchmarks.cases import Case
-from mindpace.benchmarks.timeline import Timeline
+from mindpace.benchmarks.timeline import Timeline, in_ms
 from mindpace.clients.events import (
-    CallerTranscript,
     ReplyAudio,
     ReplyDone,
     ReplyStarted,
@@ -56,8 +55,7 @@ class Exchange:
 
 def score_turn(exchange: Exchange, call: int, position: int) -> Turn:
     timeline, finished = exchange.timeline, exchange.voiced_until
-    failures = [done.reason or "no reason given" for _, done in timeline.of_kind(ReplyDone) if done.status == "failed"]
-    failure = exchange.failure or (f"the reply failed: {failures[0]}" if failures else None)
+    failure = exchange.failure or timeline.failure()
     heard = timeline.first_heard()
     outcome: Outcome = "failed" if failure else "unanswered"
     latency, timing = None, None
@@ -66,10 +64,8 @@ def score_turn(exchange: Exchange, call: int, position: int) -> Turn:
         if min(heard_at, _decided_at(timeline, sound.response_id, heard_at)) < finished:
             outcome = "cut_off"
         elif not failure:
-            outcome, latency, timing = "answered", _ms(heard_at - finished), _timing(timeline, sound.response_id)
+            outcome, latency, timing = "answered", in_ms(heard_at - finished), _timing(timeline, sound.response_id)
     early = [at for at, event in timeline.events if isinstance(event, TurnCommitted | ReplyStarted) and at < finished]
-    # A server may revise an item's transcript; the last one stands.
-    transcripts = {event.item_id or at: event.text for at, event in timeline.of_kind(CallerTranscript)}
     return Turn(
         case=exchange.case.name,
         call=call,
@@ -82,10 +78,10 @@ def score_turn(exchange: Exchange, call: int, position: int) -> Turn:
         stages_ms=timing.stages_ms if timing else {},
         split=outcome != "cut_off" and (bool(early) or len(timeline.of_kind(TurnCommitted)) > 1),
         stalls_ms=_stalls(timeline),
-        transcript=" ".join(text.strip() for text in transcripts.values()) if transcripts else None,
+        transcript=timeline.transcript(),
         reply="".join(event.text for _, event in timeline.of_kind(ReplyText)),
         errors=[error.message for _, error in timeline.of_kind(ServerError) if error.code != LATE_CANCEL],
-        microphone_lag_ms=_ms(exchange.microphone_lag),
+        microphone_lag_ms=in_ms(exchange.microphone_lag),
     )
 
 
@@ -110,9 +106,7 @@ def _stalls(timeline: Timeline) -> list[float]:
     for _, group in groupby(timeline.played, key=lambda sound: sound.response_id):
         sounds = list(group)
         if audible := [index for index, sound in enumerate(sounds) if sound.audible_at is not None]:
-            gaps += [_ms(after.start - before.end) for before, after in pairwise(sounds[audible[0] : audible[-1] + 1])]
+            gaps += [
+                in_ms(after.start - before.end) for before, after in pairwise(sounds[audible[0] : audible[-1] + 1])
+            ]
     return [gap for gap in gaps if gap > 0]
-
-
-def _ms(seconds: float) -> float:
-    return round(1000 * seconds, 1)
