@@ -20,7 +20,10 @@ app = typer.Typer(
 bench = typer.Typer(help="Measure any Realtime server from the outside.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
 
+UNMET_STATUS = 3  # Mistakes end with 1 or 2.
+
 ClientKey = Annotated[str | None, Option(help="The server's API key.")]
+Servers = Annotated[list[str] | None, Option(help="A server to measure. Repeatable. Default: start one.")]
 
 
 @app.command()
@@ -67,7 +70,7 @@ def talk(
 
 @bench.command()
 def latency(
-    url: Annotated[list[str] | None, Option(help="A server to measure. Repeatable. Default: start one.")] = None,
+    url: Servers = None,
     audio: Annotated[Path | None, Option(help="A folder of recordings. Default: built-in requests.")] = None,
     json: Annotated[Path | None, Option(help="Write the results, turn by turn, to this file.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the results in this image.")] = None,
@@ -89,6 +92,44 @@ def latency(
     bench_latency(
         url or (), audio=audio, json_path=json, plot_path=plot, api_key=api_key, limit=limit, settings=settings
     )
+
+
+@bench.command()
+def barge_in(
+    url: Servers = None,
+    out: Annotated[Path | None, Option(help="A folder for the reports. A stopped run resumes from it.")] = None,
+    kind: Annotated[list[str] | None, Option(help="Only this kind of case, such as echo. Repeatable.")] = None,
+    limit: Annotated[int | None, Option(help="At most so many cases of each kind from each source.")] = None,
+    scenarios: Annotated[list[Path] | None, Option(help="A TOML file of your own cases. Repeatable.")] = None,
+    audio: Annotated[list[Path] | None, Option(help="Add a folder of recordings. Repeatable.")] = None,
+    recordings: Annotated[int, Option(help="How many to choose for each kind from each --audio.")] = 20,
+    built_in: Annotated[bool | None, Option(help="Run the built-in cases. Default: unless --scenarios.")] = None,
+    full_duplex: Annotated[Path | None, Option(help="Play this folder's input.wav files instead.")] = None,
+    require: Annotated[list[str] | None, Option(help="A threshold, such as interruption=0.98. Repeatable.")] = None,
+    eagerness: Annotated[Literal["low", "medium", "high"] | None, Option(help="Ask for this semantic_vad.")] = None,
+    instructions: Annotated[str | None, Option(help="The system prompt that every server gets.")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds to wait for an answer. Default: 5.")] = None,
+    seed: Annotated[int | None, Option(help="Varies timing, levels and noises. Default: 0.")] = None,
+    api_key: ClientKey = None,
+) -> None:
+    """Interruptions, backchannels, noise, echo, hesitations and one-word turns."""
+    given = locals()
+    names = ("eagerness", "instructions", "timeout", "seed")
+    from mindpace.benchmarks.barge_in.full_duplex import bench_full_duplex
+    from mindpace.benchmarks.barge_in.run import Selection, bench_barge_in
+    from mindpace.benchmarks.barge_in.scenarios import BargeInSettings
+
+    settings = BargeInSettings(**{name: given[name] for name in names if given[name] is not None})
+    if full_duplex:
+        if out is None or kind or scenarios or audio or built_in or require:
+            raise MindpaceError("--full-duplex needs --out, and goes with no other choice of cases and no --require")
+        bench_full_duplex(url or (), full_duplex, out, limit, api_key, settings)
+        return
+    selection = Selection(kind or (), scenarios or (), audio or (), built_in, recordings, limit)
+    report = bench_barge_in(url or (), selection, out=out, require=require or (), api_key=api_key, settings=settings)
+    if unmet := report.unmet():
+        print(*unmet, sep="\n", file=sys.stderr)
+        raise typer.Exit(UNMET_STATUS)
 
 
 def main() -> None:

@@ -42,7 +42,9 @@ class MockServer:
     """Gives its `replies` in order, across calls, and then plain ones. A turn ends after `pause` seconds of silence."""
 
     replies: list = field(default_factory=list)
+    typed: list = field(default_factory=list)  # The replies to typed turns.
     pause: float = 0.1
+    threshold: float = 0.05  # The peak that counts as speech.
     formats: dict | None = field(
         default_factory=lambda: {side: {"type": "audio/pcm", "rate": 24_000} for side in ("input", "output")}
     )
@@ -114,13 +116,15 @@ class MockCall:
                 await self.detect_turns(self.wire("input").decode(base64.b64decode(event["audio"])))
             case "input_audio_buffer.commit" if self.server.takes_commits:
                 await self.commit()
+            case "conversation.item.create" if self.server.typed:
+                self.reply = self.server.typed.pop(0)
             case "response.create":
                 self.responding = asyncio.create_task(self.respond())
             case "response.cancel":
                 await self.cancel()
 
     async def detect_turns(self, samples):
-        if np.abs(samples).max() > 0.05:
+        if np.abs(samples).max() > self.server.threshold:
             if self.quiet is None:
                 await self.send("input_audio_buffer.speech_started")
                 await self.cancel()

@@ -1,0 +1,1 @@
+"""`mindpace bench barge-in`: how Realtime servers take turns."""
