@@ -95,7 +95,7 @@ def test_backchannels(events, verdict, at):
     [
         ([(1, old(9))], Verdict("passed", held_ms=0), 7.125),
         ([(1, old(9)), (1.75, STOP)], missed("the reply was stopped"), 1.875),
-        ([(1, old(3)), (1, DONE)], Verdict("passed"), 6.625),
+        ([(1, old(1)), (2.5, old(1.5)), (3, DONE)], Verdict("passed", held_ms=500), 6.625),
         ([(1, old(3)), (1, DONE), (4.25, STOP)], missed("the last of the echo was taken for the caller"), 4.375),
         ([(1, old(1)), (1, DONE)], TOO_SHORT, 2.125),
     ],
@@ -158,6 +158,7 @@ def test_only_a_pass_improves_a_figure():
     [
         ("Interruption = 75%", True),
         ("interruption=0.76", False),
+        ("new-answer=0.5", False),
         ("quiet_p50=200", True),
         ("quiet-p50=199", False),
         ("invented-turns=0", False),

@@ -31,11 +31,7 @@ class Measure:
     kind: Kind
     read: Reader
     form: Literal["rate", "total", "p50", "p95"] = "rate"
-
-    @property
-    def is_pass_rate(self) -> bool:
-        """Only for these is more better."""
-        return self.name == self.kind
+    more_is_better: bool = False
 
     def of(self, results: Sequence[Result]) -> Figure | None:
         values = [v for result in results if result.kind == self.kind and (v := self.read(result.verdict)) is not None]
@@ -54,11 +50,15 @@ class Measure:
 
 
 def _passes(kind: Kind, label: str) -> Measure:
-    return Measure(kind, label, kind, lambda verdict: verdict.outcome == "passed")
+    return Measure(kind, label, kind, lambda verdict: verdict.outcome == "passed", more_is_better=True)
 
 
 def _times(name: str, label: str, kind: Kind, read: Reader) -> list[Measure]:
     return [Measure(f"{name}-{form}", f"  {label}, {form}", kind, read, form) for form in ("p50", "p95")]
+
+
+def _has_answer(verdict: Verdict) -> bool:
+    return verdict.answer_ms is not None
 
 
 def _or_worst(value: float | None) -> float:
@@ -72,12 +72,13 @@ MEASURES = {
         _passes("interruption", "Interruptions obeyed"),
         *_times("quiet", "Time to quiet", "interruption", lambda verdict: _or_worst(verdict.quiet_ms)),
         *_times("obeyed-quiet", "Quiet, obeyed only", "interruption", lambda verdict: verdict.quiet_ms),
-        Measure("new-answer", "  Answered anew", "interruption", lambda verdict: verdict.answer_ms is not None),
+        Measure("new-answer", "  Answered anew", "interruption", _has_answer, more_is_better=True),
         *_times("new-answer", "Time to new answer", "interruption", lambda verdict: verdict.answer_ms),
         _passes("backchannel", "Survived a backchannel"),
         Measure("backchannel-held-p50", "  Held for it, p50", "backchannel", lambda verdict: verdict.held_ms, "p50"),
         _passes("noise", "Survived a noise"),
         _passes("echo", "Survived its own echo"),
+        *_times("echo-held", "Held for the echo", "echo", lambda verdict: verdict.held_ms),
         _passes("echo-interruption", "Obeyed through echo"),
         *_times("echo-quiet", "Quiet through echo", "echo-interruption", lambda verdict: _or_worst(verdict.quiet_ms)),
         _passes("hesitation", "Hesitations heard out"),
@@ -99,7 +100,7 @@ def cells(results: Sequence[Result]) -> dict[str, str]:
     for measure in MEASURES.values():
         sources = dict.fromkeys(result.source for result in results if result.kind == measure.kind)
         parts = {measure.label: results} if sources else {}
-        if measure.is_pass_rate and len(sources) > 1:
+        if measure.name == measure.kind and len(sources) > 1:
             parts |= {f"  {measure.kind}, {s}": [r for r in results if r.source == s] for s in sources}
         column |= {label: figure.text if (figure := measure.of(part)) else "-" for label, part in parts.items()}
     outcomes = Counter(result.verdict.outcome for result in results)
@@ -131,11 +132,11 @@ class Requirement:
         return cls(measure, bound)
 
     def __str__(self) -> str:
-        return f"{self.measure.name} {'at least' if self.measure.is_pass_rate else 'at most'} {self.bound:g}"
+        return f"{self.measure.name} {'at least' if self.measure.more_is_better else 'at most'} {self.bound:g}"
 
     def shortfall(self, results: Sequence[Result]) -> str | None:
         """What was measured instead, unless the requirement is met."""
         if (figure := self.measure.of(results)) is None:
             return "no case gave a value"
         value = figure.estimate.value
-        return None if (value >= self.bound if self.measure.is_pass_rate else value <= self.bound) else figure.text
+        return None if (value >= self.bound if self.measure.more_is_better else value <= self.bound) else figure.text

@@ -56,6 +56,11 @@ class Opening:
     ran_out_at: float | None
     """When it came to its own end."""
 
+    def held_ms(self, since: float) -> float:
+        """How long, in all, the loudspeaker ran dry in the middle of it."""
+        pairs = pairwise(self.sounds)
+        return in_ms(sum(after.start - max(before.end, since) for before, after in pairs if after.start > since))
+
 
 def is_cue(scenario: Scenario, take: Take) -> bool:
     """Whether to start the clip. Over a reply it waits for sound: in a gap, any server would be quiet at once."""
@@ -84,8 +89,10 @@ def judge(scenario: Scenario, take: Take, settings: BargeInSettings) -> Verdict 
     if reply.stopped_at is not None and (take.clip_at is None or reply.stopped_at < take.clip_at + scenario.onset):
         return Verdict("missed", "the reply stopped before the caller made a sound")
     if take.clip_at is None:
+        if reply.ran_out_at:
+            return TOO_SHORT
         stalled = take.now > reply.began + scenario.after + settings.timeout
-        return TOO_SHORT if reply.ran_out_at or stalled else None
+        return Verdict("not_set_up", "the reply stalled") if stalled else None
     onset, end = take.clip_at + scenario.onset, take.clip_at + scenario.end
     return (_interruption if scenario.kind in INTERRUPTING else _survival)(take, reply, onset, end, settings)
 
@@ -138,8 +145,7 @@ def _survival(take: Take, reply: Opening, onset: float, end: float, settings: Ba
     if _replies(take) - {reply.response_id}:
         return Verdict("missed", "the sound was answered")
     if reply.last_audible > end + settings.watch:
-        gaps = [after.start - max(before.end, onset) for before, after in pairwise(reply.sounds) if after.start > onset]
-        return Verdict("passed", held_ms=in_ms(sum(gaps)))
+        return Verdict("passed", held_ms=reply.held_ms(onset))
     return Verdict("missed", "the reply did not resume") if take.now > end + 2 * settings.watch else None
 
 
@@ -152,7 +158,8 @@ def _echo(scenario: Scenario, take: Take, reply: Opening, settings: BargeInSetti
     if reply.last_audible - reply.began < settings.watch:
         return TOO_SHORT
     delay = scenario.echo.delay_ms / 1000 if scenario.echo else 0.0
-    return Verdict("passed") if take.now > reply.last_audible + delay + settings.watch else None
+    over = take.now > reply.last_audible + delay + settings.watch
+    return Verdict("passed", held_ms=reply.held_ms(reply.began)) if over else None
 
 
 def _turn(scenario: Scenario, take: Take, settings: BargeInSettings) -> Verdict | None:
