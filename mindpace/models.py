@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import secrets
 import shutil
 import subprocess
 import sys
@@ -38,17 +39,25 @@ def prepared(name: str, form: str, build: Callable[[Path], None]) -> Path:
     complete, so an interrupted build is redone.
     """
     folder = CACHE / f"{_cache_key(name)}.{form}"
-    if folder.is_dir():
-        return folder
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with FileLock(CACHE / "lock"):
+    try:
         if not folder.is_dir():
-            partial = CACHE / "partial"
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            build(partial)
-            partial.rename(folder)
+            CACHE.mkdir(parents=True, exist_ok=True)
+            with FileLock(CACHE / "lock"):
+                if not folder.is_dir():  # Another process may have built it meanwhile.
+                    _build(folder, build)
+    except OSError as error:
+        raise MindpaceError(f"cannot prepare {name!r} in {CACHE} (XDG_CACHE_HOME moves it): {error}") from error
     return folder
+
+
+def _build(folder: Path, build: Callable[[Path], None]) -> None:
+    for leftover in CACHE.glob("partial-*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+    # A fresh name, since a converter whose parent was killed may still be writing to the last one.
+    partial = CACHE / f"partial-{secrets.token_hex(4)}"
+    partial.mkdir()
+    build(partial)
+    partial.rename(folder)
 
 
 def convert(name: str, module: str, *arguments: str | Path) -> None:

@@ -81,9 +81,10 @@ class ScriptedModel:
         self.reply = "Fine, thanks."
         self.before = lambda said: None
         self.prompts = []
-        self.computed = 0
+        self.computed = self.open_caches = 0
 
     def new_cache(self):
+        self.open_caches += 1
         return ScriptedCache(self)
 
     def next_token(self, tokens):
@@ -120,6 +121,9 @@ class ScriptedCache:
         self.tokens += tokens
         self.model.computed += len(tokens)
         return logits
+
+    def close(self):
+        self.model.open_caches -= 1
 
 
 class ToneVoice:

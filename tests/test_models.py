@@ -35,3 +35,9 @@ def test_a_local_model_is_prepared_again_when_its_files_change(tmp_path):
 def test_a_converter_that_fails_gives_its_last_line(tmp_path):
     with pytest.raises(MindpaceError, match=r"'mine' could not be prepared: .*missing\.onnx"):
         models.convert("mine", "mindpace.articulation.piper_export", tmp_path / "missing.onnx", tmp_path)
+
+
+def test_an_unusable_cache_is_named():
+    models.CACHE.touch()
+    with pytest.raises(MindpaceError, match="XDG_CACHE_HOME"):
+        models.prepared("some/model", "v1", print)

@@ -10,7 +10,7 @@ from mindpace.audio import Samples
 from mindpace.audio.files import WRITABLE_SUFFIXES, prepare_output, read_audio, write_audio
 from mindpace.audio.formats import WireFormat, resample
 from mindpace.audio.levels import voiced_span
-from mindpace.clients.events import ReplyAudio, ReplyDone, ServerError
+from mindpace.clients.events import CallerTranscript, ReplyAudio, ReplyDone, ServerError
 from mindpace.clients.local_server import given_or_local_server
 from mindpace.clients.realtime import Call, connect
 from mindpace.clients.terminal import Transcript, printable
@@ -61,6 +61,8 @@ async def _hear_reply(call: Call) -> Samples:
                 raise MindpaceError(f"the server could not answer: {printable(message)}")
             case ReplyDone(status="failed" | "cancelled" as status, reason=reason):
                 raise MindpaceError(f"the reply did not finish: {printable(reason) or status}")
+            case CallerTranscript(text=text) if not text.strip():
+                raise MindpaceError("the server heard no words in the recording")
             case ReplyAudio(samples=samples):
                 pieces.append(samples)
         transcript.show(event)

@@ -1,6 +1,7 @@
 """The sample clock. Positions in the caller's audio are counts of 16 kHz samples since the call began."""
 
 RATE = 16_000
+FRAME = 256  # The caller's audio is judged 16 ms at a time.
 
 
 def samples(milliseconds: float) -> int:

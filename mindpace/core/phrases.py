@@ -1,11 +1,8 @@
-"""From a model's streamed text to phrases for the voice: `ThoughtFilter`, then `WordStream`, then `phrase_length`."""
+"""Where to end the next phrase for the voice."""
 
 from collections.abc import Sequence
 
-from mindpace.core.speakable import Word, WordStream, spoken_text
-from mindpace.core.thoughts import ThoughtFilter
-
-__all__ = ["ThoughtFilter", "Word", "WordStream", "phrase_length", "spoken_text"]
+from mindpace.core.speakable import Word
 
 LONG_PHRASE = 25  # spoken words; a phrase is synthesised whole, so a longer one keeps the listener waiting
 _OVERRUN = 5  # a sentence end this little further on is worth more than a break before it

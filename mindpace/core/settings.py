@@ -115,8 +115,8 @@ _NULLABLE = {"transcription", "turn_detection", "idle_timeout_ms"}
 def _merge(old: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = dict(old)
     for key, new in changes.items():
-        if isinstance(new, dict) and isinstance(before := old.get(key), dict):
-            same_kind = new.get("type", before.get("type")) == before.get("type")
+        if isinstance(new, dict) and isinstance(before := old.get(key) or {}, dict):
+            same_kind = new.get("type") in (None, before.get("type"))
             merged[key] = _merge(before if same_kind else {}, new)
         elif new is not None or key in _NULLABLE:
             merged[key] = new

@@ -10,19 +10,34 @@ from mindpace.formulation.language_model import Logits
 from mindpace.formulation.prompt import Prompt
 from mindpace.formulation.recogniser import Transcript
 
+# Doubts, by the wait that they stand for.
+BEAT, BREATH, HESITATION, UNFINISHED = 0.4, 0.68, 0.85, 1.0
+
 # A logistic regression on the logarithms of the three probabilities, fitted to whole and cut-off spoken requests.
 WEIGHTS = np.array([0.8, 0.27, 2.0])
 BIAS = 3.4
-# From the chance that the turn is finished to the doubt that sets the wait. It is steep in the middle, because a
-# hesitation lasts most of a second: a wait that is only a little longer costs time and saves no turn.
-CHANCES = (0.04, 0.1, 0.6, 0.8, 0.9)
-DOUBTS = (1.0, 0.86, 0.84, 0.45, 0.0)
+# From the chance that the sentence is finished to the doubt. It is steep, because a hesitation lasts most of a
+# second: a wait that is only a little longer costs time and saves no turn.
+BY_CHANCE = ((0.04, 0.1, 0.6, 0.8, 0.9), (UNFINISHED, HESITATION, HESITATION, BEAT, 0))
+# A whole sentence that is unlikely to be the whole message is the lead-in to a request: "I am off to Rome."
+BY_MESSAGE = ((0.3, 0.8), (BREATH, 0))
 
-# Two kinds of turn that a small model misjudges. A statement ("I am off to Rome.") is often the lead-in to a request,
-# so it gets time for a breath. A lone "yes" or "hello" is rare as a written message, but common as a spoken turn.
-STATEMENT = re.compile(r"(?:^|[.?!] )(?:i|we|my|our|he|she|it|they|a|an|the|there|this|that|so|good)\b[^.?!]*[.!]$")
-FORMULA = re.compile(r"(?:(?:yes|yeah|no|nope|sure|ok|okay|please|thanks|thank you|hello|hi|bye|goodbye|stop)\W+){1,3}")
-BREATH = 0.5
+# What a small model misjudges. Some turns in, it takes any sentence for a whole message, so statements are also
+# known by their first word.
+STATEMENT = re.compile(
+    r"(?:^|[.?!] )(?:i|we|my|our|he|she|it|they|an?|the|there|this|that|so|good"
+    r"|because|since|although|if|when i|while|after|before|as|for)\b[^.?!]*[.!]$"
+)
+# An answer of a word or two is rare as a written message, but common as a spoken turn.
+OPENER = r"(?:u[hm]+|e+r+m?|h+m+|so|well|and|but|or|if|the|an?|my|to|i|what|who|how|where|when|which|can|could|do|is)\b"
+FORMULA = r"(?:yes|yeah|no|nope|sure|ok|okay|please|thanks|thank you|hello|hi|bye|goodbye|stop)"
+SHORT_ANSWER = re.compile(rf"(?:{FORMULA}\W+){{1,3}}|(?!{OPENER})\w+\W+")
+GREETING = re.compile(r"(?:hello|hi|hey|ok|okay|alright|sorry|now)\b")  # As often the start of a turn as all of it.
+# Any number of digits reads as complete, and people dictate them in groups.
+DIGIT = r"(?:\d|\b(?:zero|oh|one|two|three|four|five|six|seven|eight|nine)\b)"
+DICTATION = re.compile(
+    rf"(?:\b(?:number|code|pin|id|phone|card|account|reference|extension)\b[^.?!]*{DIGIT}|{DIGIT}[ ,-]+{DIGIT})[.!]$"
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +49,15 @@ class Ending:
 
     def doubt(self, transcript: Transcript) -> float:
         """From 0, surely finished, to 1, surely not."""
-        text = transcript.text.lower()
-        if FORMULA.fullmatch(text):
-            return BREATH
+        text = transcript.text[-300:].lower()
+        if DICTATION.search(text):
+            return UNFINISHED
+        if SHORT_ANSWER.fullmatch(text):
+            return BREATH if GREETING.match(text) else BEAT
         evidence = np.log(np.maximum([self.sentence, self.message, transcript.last_word], 1e-6))
-        doubt = float(np.interp(1 / (1 + np.exp(-(WEIGHTS @ evidence + BIAS))), CHANCES, DOUBTS))
-        return max(doubt, BREATH) if STATEMENT.search(text) else doubt
+        chance = 1 / (1 + np.exp(-(WEIGHTS @ evidence + BIAS)))
+        lead_in = BREATH if STATEMENT.search(text) else np.interp(self.message, *BY_MESSAGE)
+        return float(max(np.interp(chance, *BY_CHANCE), lead_in))
 
 
 def positions(chat: ChatFormat, prompt: Prompt) -> list[int]:

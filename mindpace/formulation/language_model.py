@@ -21,6 +21,9 @@ class Cache(Protocol):
     def extend(self, tokens: Sequence[int], wanted: Sequence[int]) -> Logits:
         """Append `tokens`. Returns [len(wanted), vocabulary]: the next-token logits at those offsets in them."""
 
+    def close(self) -> None:
+        """Free its memory."""
+
 
 class LanguageModel(Protocol):
     chat: ChatFormat

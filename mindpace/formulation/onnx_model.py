@@ -41,7 +41,7 @@ class OnnxCache:
         self._model = model
         self._binding = model.session.io_binding()
         shape = (len(model.cache_names), *model.cache_shape)
-        # A mapping takes memory only as it fills, and gives all of it back when the call ends.
+        # A mapping takes memory only as it fills, and gives all of it back when it is closed.
         self._memory = np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), np.float32).reshape(shape)
         for name, block in zip(model.cache_names, self._memory, strict=True):
             value = ort.OrtValue.ortvalue_from_numpy(block)
@@ -64,6 +64,9 @@ class OnnxCache:
         self._model.session.run_with_iobinding(self._binding)
         self.tokens += tokens
         return logits.reshape(logits.shape[1:])
+
+    def close(self) -> None:
+        del self._binding, self._memory
 
 
 def _prepare(name: str, folder: Path) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mindpace.core.conversation import Conversation, Item, new_id
 from mindpace.core.settings import Settings
 from mindpace.runtime import failures
+from mindpace.runtime.echo import EchoCanceller
 from mindpace.runtime.outbox import Outbox
 from mindpace.runtime.slot import Slot
 
@@ -21,6 +22,7 @@ class Call:
     id: str = field(default_factory=lambda: new_id("sess"))
     outbox: Outbox = field(default_factory=Outbox)
     conversation: Conversation = field(default_factory=Conversation)
+    echo: EchoCanceller = field(default_factory=EchoCanceller)
     transcribing: dict[Item, asyncio.Task[None]] = field(default_factory=dict)
 
     def emit_transcription(self, stage: str, item_id: str, **fields: object) -> None:

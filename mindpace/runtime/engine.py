@@ -23,7 +23,7 @@ class Job:
 
     steps: Generator[object, None, object]
     deadline: Callable[[float], float]
-    """Given the time, when the next step is needed; infinity to rest."""
+    """Given the time, when the next step is needed; infinity to rest. Jobs that are due together take turns."""
     deliver: Callable[[object], None]
     """Gets what the steps yield (but for None), and then `Finished` or the exception that ended them."""
     stepped_at: float = 0
@@ -81,8 +81,11 @@ class Engine:
     def _schedule(self) -> Job | None:
         now = time.monotonic()
         with self._changed:
-            job = min(self._jobs, key=lambda job: job.deadline(now), default=None)
-        return job if job and job.deadline(now) < math.inf else None
+            deadlines = {job: job.deadline(now) for job in self._jobs}
+        for job in [job for job, deadline in deadlines.items() if deadline == math.inf]:
+            job.stepped_at = now  # Resting is no stall.
+            del deadlines[job]
+        return min(deadlines, key=lambda job: (deadlines[job], job.stepped_at), default=None)
 
 
 def finish(steps: Generator[object, None, T]) -> T:

@@ -1,6 +1,7 @@
 """Drives the turn machine with the caller's audio, and carries out what it decides."""
 
 import asyncio
+import contextlib
 import time
 from collections import deque
 from dataclasses import replace
@@ -9,13 +10,13 @@ from functools import partial
 from mindpace.audio import Samples
 from mindpace.audio.formats import WireFormat, WireReader
 from mindpace.core import turns
-from mindpace.core.clock import RATE, milliseconds, samples
+from mindpace.core.clock import FRAME, RATE, milliseconds, samples
 from mindpace.core.conversation import Item, Message, new_id
 from mindpace.core.overlap import Words, classify
 from mindpace.core.turns import Action, Sound
 from mindpace.errors import ProtocolError
 from mindpace.runtime.call import Call
-from mindpace.runtime.listener import FRAME, Listener
+from mindpace.runtime.listener import Listener
 from mindpace.runtime.open_turn import OpenTurn
 from mindpace.runtime.responder import Responder
 from mindpace.runtime.response_events import announce_item
@@ -33,7 +34,7 @@ class Hearing:
     def __init__(self, call: Call, responder: Responder) -> None:
         self._call = call
         self._responder = responder
-        self._listener = Listener(call.slot.brains.detector.begin())
+        self._listener = Listener(call.slot.brains.detector.begin(), call.echo)
         self._reader = WireReader(WireFormat(), RATE)
         self._state: turns.State = turns.Idle()
         self._clock = self._buffer_start = 0
@@ -52,8 +53,8 @@ class Hearing:
             self._rules = replace(self._rules, dip=samples(200), interval=samples(3000))
         if (wire := WireFormat(self._input.format.type, self._input.format.hertz)) != self._reader.wire:
             self._reader = WireReader(wire, RATE)
-        if isinstance(self._state, turns.Idle):
-            self._state = turns.Idle(self._clock)
+        if isinstance(self._state, turns.Idle) or (self._state.overlap and not self._rules.automatic):
+            self._abandon()
 
     async def append(self, data: bytes) -> None:
         arrived, wire, threshold = time.monotonic(), self._reader.wire, self._input.detector.threshold
@@ -63,7 +64,7 @@ class Hearing:
         self._stop_mute_timer()
         for start in range(0, len(data), SLICE_BYTES):
             for frame, sound in self._listener.frames(self._reader.feed(data[start : start + SLICE_BYTES]), threshold):
-                while self._turn and self._turn.task and turns.awaits_judgement(self._rules, self._state):
+                if self._turn and self._turn.task and turns.awaits_judgement(self._rules, self._state):
                     await asyncio.wait([self._turn.task])
                 self._clock += FRAME
                 self._hear(frame, sound, arrived - min(self._received - self._clock / RATE, LARGEST_LIVE_CHUNK))
@@ -172,8 +173,10 @@ class Hearing:
         turn.conclude(transcript.text, {"detect": noticed, "recognise": time.monotonic()})
         self._advance(turns.Heard(upto, self._classify(transcript.text)))
         self._show(turn, turn.settle(transcript.text))
-        said = Message(turn.item_id, "user", transcript.text)
-        ending = await self._responder.speculate(said) if transcript.text else None
+        ending = None
+        with contextlib.suppress(Exception):  # If the turn ends here, its response reports the fault.
+            while transcript.text and not ending and turn.epoch == epoch and not self._responder.active:
+                ending = await self._responder.speculate(Message(turn.item_id, "user", transcript.text))
         self._advance(turns.Judged(upto, ending.doubt(transcript) if ending else UNJUDGED))
 
     def _classify(self, text: str) -> Words:

@@ -1,4 +1,4 @@
-"""Cuts the caller's audio into frames, and says of each whether it is voice.
+"""Cuts the caller's audio into frames, removes the echo, and says of each whether it is voice.
 
 The detector knows speech from other sound, but takes about 100 ms to notice that it has stopped. The level shows
 that at once. So a frame is voice only if both agree.
@@ -11,11 +11,10 @@ import numpy as np
 
 from mindpace.audio import Samples
 from mindpace.audio.levels import levels_above_rumble
-from mindpace.core.clock import RATE
+from mindpace.core.clock import FRAME, RATE
 from mindpace.core.turns import Sound
-from mindpace.runtime.vad import WINDOW
+from mindpace.runtime.echo import EchoCanceller
 
-FRAME = WINDOW // 2
 MEMORY = 2 * RATE // FRAME  # Frames over which the levels of speech and of the room are taken.
 BELOW_SPEECH_DB = 31
 ABOVE_ROOM_DB = 8
@@ -25,7 +24,8 @@ HYSTERESIS = 0.7
 
 
 class Listener:
-    def __init__(self, probability: Callable[[Samples], float]) -> None:
+    def __init__(self, probability: Callable[[Samples], float], echo: EchoCanceller) -> None:
+        self._echo = echo
         self._probability = probability
         self._rest = np.zeros(0, np.float32)
         self._half_window: Samples | None = None
@@ -37,8 +37,11 @@ class Listener:
         whole = len(samples) - len(samples) % FRAME
         self._rest = samples[whole:]
         for frame in samples[:whole].reshape(-1, FRAME):
-            self._detect(frame, threshold)
-            yield frame, (Sound.VOICE if self._speech else Sound.NOISE) if self._is_loud(frame) else Sound.QUIET
+            caller = self._echo.clean(frame)
+            heard = np.zeros_like(frame) if caller is None else caller
+            self._detect(heard, threshold)
+            loud = caller is not None and self._is_loud(caller)
+            yield heard, (Sound.VOICE if self._speech else Sound.NOISE) if loud else Sound.QUIET
 
     def _detect(self, frame: Samples, threshold: float) -> None:
         if self._half_window is None:

@@ -18,7 +18,10 @@ class Playout:
         self._pacer = Pacer(lead=round(LEAD_SECONDS * rate))
         self._audio = np.zeros(0, np.float32)
         self._words: deque[TimedWord] = deque()
-        self.paused = False
+        self._paused = False
+        self._word_so_far = self._audio  # What has been sent of the word that is sounding.
+        self.repeated = 0.0
+        """Seconds sent twice. Later words sound that much later than the voice planned."""
 
     @property
     def empty(self) -> bool:
@@ -40,17 +43,30 @@ class Playout:
         self._words += spoken.words
 
     def pause(self) -> None:
-        self.paused = True
+        self._paused = True
         self._pacer = self._pacer.pause()
+
+    def resume(self) -> None:
+        """Go on from the start of the word that the pause cut."""
+        if self._paused and not self.empty:
+            self._audio = np.concatenate([self._word_so_far, self._audio])
+            self.repeated += len(self._word_so_far) / self._rate
+            self._word_so_far = self._audio[:0]
+        self._paused = False
 
     def take(self, now: float, *, last: bool) -> tuple[Samples, list[TimedWord]]:
         """The audio that is due, and the words that start in it. `last` says that no more will be added."""
         clock = round(now * self._rate)
-        count = 0 if self.paused else min(self._pacer.allowance(clock), len(self._audio))
+        count = 0 if self._paused else min(self._pacer.allowance(clock), len(self._audio))
         audio, self._audio = self._audio[:count], self._audio[count:]
         if count:
             self._pacer = self._pacer.send(count, clock)
         words = []
-        while self._words and (self._words[0].start < self.sent or (last and self.empty)):
-            words.append(self._words.popleft())
+        while self._words and (self._words[0].start + self.repeated < self.sent or (last and self.empty)):
+            word = self._words.popleft()
+            words.append(TimedWord(word.text, word.start + self.repeated, word.end + self.repeated))
+        self._word_so_far = np.concatenate([self._word_so_far, audio])
+        if words:
+            sent_of_word = max(0, round((self.sent - words[-1].start) * self._rate))
+            self._word_so_far = self._word_so_far[len(self._word_so_far) - sent_of_word :]
         return audio, words

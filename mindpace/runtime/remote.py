@@ -27,19 +27,24 @@ class Remote:
         self._job = Job(steps, deadline, self._deliver)
         self._outputs: deque[object] = deque()
         self._arrived = asyncio.Event()
-        self._ended = False
+        self._ended = self._stopped = False
 
     def start(self) -> None:
+        self._stopped = False
         if not self._ended:
             self._engine.add(self._job)
 
     def stop(self) -> None:
+        self._stopped = True
         self._engine.remove(self._job)
+        self._arrived.set()
 
     async def next(self, *, consume: bool = True) -> object:
-        """The job's next output. Raises the job's own error, or `StalledError` if it makes no step in time."""
+        """The job's next output, or None if it is stopped first. Raises its error, or `StalledError` if it stalls."""
         began = time.monotonic()
         while not self._outputs:
+            if self._stopped:
+                return None
             patience = max(began, self._job.stepped_at) + self._stall_seconds - time.monotonic()
             if patience <= 0:
                 raise StalledError(f"the model made no progress for {self._stall_seconds:g} s")
@@ -59,9 +64,8 @@ class Remote:
 
 
 async def run(engine: Engine, steps: Generator[None, None, T], within: float, stall_seconds: float) -> T:
-    """The result of work that is wanted `within` so many seconds. Cancelling drops its remaining steps."""
-    deadline = time.monotonic() + within
-    remote = Remote(engine, steps, lambda _: deadline, stall_seconds)
+    """The result of work that yields to whatever is due `within` so many seconds. Cancelling drops the work."""
+    remote = Remote(engine, steps, lambda now: now + within, stall_seconds)
     remote.start()
     try:
         return cast(T, cast(Finished, await remote.next()).value)

@@ -13,7 +13,7 @@ from mindpace.formulation.writer import Writer
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.speaker import LOW_SECONDS, Speaker, Spoken
 
-SPECULATIVE_SLACK = 0.15  # A reply that may never be used yields to audio that is about to run out.
+START_SLACK = 0.25  # A reply that has not started yields to one that is about to run dry.
 RENDERED_SECONDS = 1.0  # Sound is made this far ahead of playback; beyond that, writing comes first.
 AHEAD_SECONDS = 10.0  # Words are written this far ahead. More would mostly be thrown away by interruptions.
 TEXT_SLACK = 0.5
@@ -61,7 +61,9 @@ class Reply:
             return now + TEXT_SLACK if self.released or not self.output_tokens else math.inf
         buffered = self._speaker.seconds - self.played
         if not self.released:
-            return now + SPECULATIVE_SLACK + buffered if buffered < LOW_SECONDS else math.inf
+            return now + START_SLACK + buffered if buffered < LOW_SECONDS else math.inf
+        if not self._speaker.seconds:
+            return now + START_SLACK
         far_ahead = self._speaker.planned_seconds - self.played > AHEAD_SECONDS
         return math.inf if far_ahead and buffered >= RENDERED_SECONDS else now + buffered
 

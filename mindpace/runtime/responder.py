@@ -72,7 +72,7 @@ class Responder:
             if self._owed:
                 self.answer()
 
-        self.active = Response(events, settings.audio.output.format, Hooks(begin, written, ended))
+        self.active = Response(events, settings.audio.output.format, Hooks(begin, call.echo.play, written, ended))
 
     def interrupt(self, reason: CancelReason) -> None:
         """The caller has taken the floor, or gone: nothing that was due is said any more."""
@@ -85,14 +85,9 @@ class Responder:
             self._call.slot.prefill(self._call.settings.instructions, self._history(), words, trim=trim)
 
     async def speculate(self, turn: Message) -> Ending | None:
-        """Prepare the reply to a turn that may be over, and learn on the way how finished it reads."""
-        if self.active:
-            return None
+        """Prepare the reply to a turn that may be over, and learn how finished it reads. None if other work cut in."""
         draft = self._call.slot.speculate(_request(self._call.settings, (*self._history(), turn)))
-        try:
-            return cast(Ending, await draft.job.next(consume=False))
-        except Exception:  # If the turn ends here, the response reports it.
-            return None
+        return cast(Ending | None, await draft.job.next(consume=False))
 
     def _history(self) -> tuple[Message, ...]:
         return messages(self._call.conversation.items)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from mindpace.audio import Samples
 from mindpace.audio.formats import WireFormat
 from mindpace.core.protocol import Json
 from mindpace.core.record import Milestones, Status
@@ -27,6 +28,7 @@ CancelReason = Literal["turn_detected", "client_cancelled"]
 class Hooks:
     begin: Callable[[], Awaitable[tuple[Draft, Milestones]]]
     """Waits for the transcripts that the reply depends on, and starts it."""
+    sent: Callable[[Samples, int], None]
     written: Callable[[str], None]
     ended: Callable[[Json], None]
     """Gets the response's share of the turn record."""
@@ -52,7 +54,7 @@ class Response:
         self._playout.pause()
 
     def resume(self) -> None:
-        self._playout.paused = False
+        self._playout.resume()
         self._wake.set()
 
     def cancel(self, reason: CancelReason) -> None:
@@ -96,12 +98,13 @@ class Response:
         if len(audio):
             extras = {"mindpace": self._timing} if self._note_first_packet() else {}
             self._events.audio(self._wire.encode(audio), **extras)
+            self._hooks.sent(audio, self._wire.rate)
             self.item.seconds = self._playout.sent
         if words:
             self.item.words += words
             self._events.text("".join(word.text for word in words))
         if self._draft:
-            self._draft.reply.played = self._playout.played(now)
+            self._draft.reply.played = self._playout.played(now) - self._playout.repeated
 
     def _note_first_packet(self) -> bool:
         if self._draft is None or self._timing["first_packet_ms"] is not None:

@@ -39,7 +39,7 @@ class Session:
         self._responder.interrupt("client_cancelled")
         for task in self._call.transcribing.values():
             task.cancel()
-        self._call.slot.rest()
+        self._call.slot.close()
 
     async def _handle(self, event: protocol.ClientEvent) -> None:
         call = self._call

@@ -1,7 +1,6 @@
 """One call's place in the engine: its cache, and the work that it has there."""
 
 import contextlib
-import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
@@ -14,12 +13,12 @@ from mindpace.formulation.recogniser import Transcript
 from mindpace.runtime import remote
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
-from mindpace.runtime.engine import Engine
+from mindpace.runtime.engine import Engine, Job
 from mindpace.runtime.remote import Remote
-from mindpace.runtime.reply import Reply, Request
+from mindpace.runtime.reply import START_SLACK, Reply, Request
 
-# Seconds within which each kind of work is wanted.
-FINAL_TRANSCRIPT = 0.1
+# Each kind of work yields to a reply that has less than this many seconds left to play.
+FINAL_TRANSCRIPT = START_SLACK
 RUNNING_TRANSCRIPT = 0.8
 PREFILL = 1.5
 
@@ -55,8 +54,7 @@ class Slot:
                 yield from follow(self._cache, prompt.tokens[: prompt.text_end])
 
         self.rest()
-        deadline = time.monotonic() + PREFILL
-        self._prefill = Remote(self._engine, steps(), lambda _: deadline, self._timeout)
+        self._prefill = Remote(self._engine, steps(), lambda now: now + PREFILL, self._timeout)
         self._prefill.start()
 
     def speculate(self, request: Request) -> Draft:
@@ -80,6 +78,16 @@ class Slot:
         if self._prefill:
             self._prefill.stop()
         self.suspend_draft()
+
+    def close(self) -> None:
+        """Give the cache's memory back now: finished jobs refer to it until the garbage collector finds them."""
+
+        def steps() -> Generator[None, None, None]:
+            self._cache.close()
+            yield
+
+        self.rest()
+        self._engine.add(Job(steps(), lambda now: now, lambda _: None))  # After any step that is using it.
 
     def suspend_draft(self) -> None:
         if self._draft:

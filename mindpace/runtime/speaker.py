@@ -11,7 +11,8 @@ from mindpace.audio import Samples
 from mindpace.audio.formats import Resampler
 from mindpace.audio.levels import first_audible
 from mindpace.core.conversation import TimedWord
-from mindpace.core.phrases import Word, WordStream, phrase_length, spoken_text
+from mindpace.core.phrases import phrase_length
+from mindpace.core.speakable import Word, WordStream, spoken_text
 
 FIRST_LETTERS = 6  # A shorter opening would be over before the next phrase is ready.
 FIRST_SECONDS = 0.2

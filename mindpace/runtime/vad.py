@@ -11,13 +11,12 @@ from mindpace.audio import Samples
 from mindpace.core.clock import RATE
 from mindpace.inference import open_session
 
-WINDOW = 512
 CONTEXT = 64
 
 
 class Detector(Protocol):
     def begin(self) -> Callable[[Samples], float]:
-        """A function from one call's successive windows to the probability that each is speech."""
+        """A function from one call's successive windows of two frames to the probability that each is speech."""
 
 
 class Silero:

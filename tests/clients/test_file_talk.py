@@ -59,6 +59,7 @@ def test_files_are_checked_before_a_server_starts(question, tmp_path, monkeypatc
         (Reply(({"type": "error", "error": {"message": "too long"}},)), "could not answer: too long"),
         (Reply(status="failed"), "did not finish"),
         (Reply(()), "no audio"),
+        (Reply(heard=""), "no words"),
         (Reply((("tone", 0.1), DROP)), "ended the call"),
         (Reply((("wait", 60),)), "sent nothing"),
     ],

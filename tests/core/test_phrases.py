@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindpace.core.phrases import ThoughtFilter, Word, WordStream, phrase_length, spoken_text
+from mindpace.core.phrases import phrase_length
+from mindpace.core.speakable import Word, WordStream, spoken_text
+from mindpace.core.thoughts import ThoughtFilter
 
 
 @pytest.mark.parametrize(

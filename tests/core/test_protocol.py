@@ -48,3 +48,9 @@ def test_a_full_conversation_drops_its_oldest_item():
     for number in range(MAX_ITEMS + 1):
         conversation.add(Item(str(number), "user", "hi"))
     assert [item.id for item in conversation.items] == [str(number) for number in range(1, MAX_ITEMS + 1)]
+
+
+def test_a_null_means_the_default_whatever_came_before():
+    manual = DEFAULTS.updated({"audio": {"input": {"turn_detection": None}}})
+    updated = manual.updated({"audio": {"input": {"turn_detection": {"type": "server_vad", "threshold": None}}}})
+    assert updated.audio.input.turn_detection.threshold == 0.5

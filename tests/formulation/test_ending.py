@@ -1,6 +1,6 @@
 import pytest
 
-from mindpace.formulation.ending import BREATH, Ending
+from mindpace.formulation.ending import BEAT, BREATH, Ending
 from mindpace.formulation.recogniser import Transcript
 
 SURE, UNSURE = Ending(sentence=0.8, message=0.98), Ending(sentence=1e-4, message=0.9)
@@ -15,7 +15,13 @@ SURE, UNSURE = Ending(sentence=0.8, message=0.98), Ending(sentence=1e-4, message
         (SURE, Transcript("Where can I find it?", last_word=0.03), 1),
         (SURE, Transcript("Hello there. I am lost."), BREATH),
         (UNSURE, Transcript("I am looking for a."), 1),
-        (UNSURE, Transcript("Yes, please."), BREATH),
+        (Ending(sentence=0.8, message=0.05), Transcript("Yesterday the train was late."), BREATH),
+        (UNSURE, Transcript("Yes, please."), BEAT),
+        (UNSURE, Transcript("Tuesday."), BEAT),
+        (UNSURE, Transcript("Um."), 1),
+        (SURE, Transcript("Open locker four, one."), 1),
+        (SURE, Transcript("The booking number is 41."), 1),
+        (SURE, Transcript("What is 6 times 41?"), 0),
     ],
 )
 def test_doubt(ending, transcript, doubt):

@@ -1,6 +1,11 @@
 import math
 
+from mindpace.formulation.prompt import Prompter
+from mindpace.runtime.brains import Brains
 from mindpace.runtime.engine import Engine, Finished, Job
+from mindpace.runtime.reply import Reply, Request
+from mindpace.runtime.speaker import Spoken
+from tests.scripted import Loudness, ScriptedModel, ToneRecogniser, ToneVoice
 
 
 def add(engine, log, steps, deadline):
@@ -39,3 +44,23 @@ def test_a_job_that_raises_ends_alone():
         pass
     assert isinstance(log[0], ZeroDivisionError)
     assert log[1:] == ["a", Finished(None)]
+
+
+def test_jobs_that_are_due_together_take_turns():
+    engine, log = Engine(), []
+    for steps in ("ab", "xy"):
+        add(engine, log, steps, lambda now: now + 1)
+    for _ in range(4):
+        engine.step()
+    assert log == ["a", "x", "b", "y"]
+
+
+def test_a_reply_about_to_run_dry_goes_before_one_that_has_not_started():
+    brains = Brains(Loudness(), ToneRecogniser(), ScriptedModel(), ToneVoice())
+    brains.language_model.reply = "word " * 100
+    model = brains.language_model
+    playing, starting = (Reply(brains, model.new_cache(), Prompter(model, 500), Request("", ())) for _ in range(2))
+    playing.released = starting.released = True
+    first = next(output for output in playing.steps() if isinstance(output, Spoken))
+    playing.played = len(first.audio) / 24_000 - 0.1
+    assert playing.deadline(0) < starting.deadline(0)

@@ -128,6 +128,7 @@ async def test_hanging_up_ends_the_reply_and_leaves_nothing_behind(server):
         await line.hear(0.2)
     async with dial(server.url) as line:
         assert said(await line.ask("trains")) == "Trains."
+        assert server.model.open_caches == 1
     assert server.model.prompts[-1] == [("system", "Be brief."), ("user", "trains")]
     assert [record.status for record in server.records] == ["cancelled", "completed"]
     assert server.voice.said.count("penguins") < 100

@@ -1,12 +1,13 @@
 """Turn-taking, over a real socket."""
 
 import asyncio
+import threading
 
 import numpy as np
 import pytest
 
 from tests.line import PCM, TRANSCRIBED, dial, said
-from tests.scripted import tones
+from tests.scripted import scripted_server, tones
 
 LONG = "one two three four five six seven eight nine ten eleven twelve."
 
@@ -152,7 +153,7 @@ async def test_a_backchannel_or_a_cough_only_pauses_a_reply(server, line, sound)
     await line.speak(tones(f"{sound} 2"))
     response = await line.response()
     assert (response["status"], said(response)) == ("completed", LONG)
-    assert len(line.audio()) / PCM.rate == pytest.approx(2.4, abs=0.01)
+    assert 2.39 < len(line.audio()) / PCM.rate < 2.61, "at most one word is said again"
     assert not [kind for kind in line.kinds() if kind.startswith("input_audio")]
 
 
@@ -163,3 +164,37 @@ async def test_a_turn_that_may_not_interrupt_is_answered_afterwards(server, line
     await line.hear(0.2)
     await line.speak(tones("stop 2"))
     assert [said(await line.response()), said(await line.response())] == [LONG, "Later."]
+
+
+async def test_a_client_event_during_the_judgement_does_not_hold_up_the_turn():
+    stepping, proceed = threading.Event(), threading.Event()
+    with scripted_server(stall_seconds=600) as server:
+        async with dial(server.url) as line:
+            await line.add("old", item_id="old")
+            await line.settle()
+            encode = server.model.chat.encode
+
+            def hold(text):
+                if text.endswith("station."):
+                    stepping.set()
+                    proceed.wait(30)
+                return encode(text)
+
+            server.model.chat.encode = hold
+            await line.speak(tones("where is the station " * 3 + "0.1"))
+            await asyncio.to_thread(stepping.wait, 30)
+            await line.send("conversation.item.delete", item_id="old")
+            await line.until("conversation.item.deleted")
+            proceed.set()
+            await line.speak(tones("2"))
+            await line.response()
+    assert server.model.prompts[-1][1:] == [("user", ("where is the station " * 3).strip() + ".")]
+
+
+async def test_turning_detection_off_during_an_overlap_lets_the_reply_go_on(server, line):
+    server.model.reply = LONG
+    await line.start("count")
+    await line.hear(0.2)
+    await line.speak(tones("yeah"))
+    await line.detect(None)
+    assert said(await line.response()) == LONG

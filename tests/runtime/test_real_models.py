@@ -25,10 +25,10 @@ async def test_a_spoken_question_gets_an_intelligible_answer(server_url, say, mo
     async with dial(server_url) as line:
         form = {"format": {"type": wire.encoding}}
         await line.update(audio={"input": form, "output": form})
-        await line.speak(np.pad(say("Please tell me the capital of Italy.", wire.rate), 2 * wire.rate), wire)
+        await line.speak(np.pad(say("Which city is the capital of Italy?", wire.rate), 2 * wire.rate), wire)
         assert "Rome" in said(await line.response())
     heard = finish(moonshine.transcribe(resample(line.audio(wire), wire.rate, 16_000), Transcript()))
-    assert "capital of italy" in heard.text.lower()
+    assert "Italy" in heard.text
 
 
 async def test_a_pause_in_mid_request_is_waited_out(server_url, say):

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from mindpace.core.clock import FRAME, RATE
+from mindpace.runtime.echo import EchoCanceller
+
+LENGTH = 250 * FRAME
+
+
+def babble(seed, length=LENGTH):
+    """Noise in syllables."""
+    noise = np.convolve(np.random.default_rng(seed).normal(0, 0.1, length), [0.5, 0.5], "same")
+    return (noise * np.abs(np.sin(np.arange(length) * (11 + seed) / RATE))).astype(np.float32)
+
+
+def echo_of(sent, delay_ms, decibels=-10):
+    room = np.zeros(600)
+    room[[0, 90, 599]] = 1, -0.3, 0.1
+    return np.pad(np.convolve(sent, room), (delay_ms * RATE // 1000, 0))[: len(sent)] * 10 ** (decibels / 20)
+
+
+def clean(sent, heard, canceller=None):
+    canceller, frames = canceller or EchoCanceller(), []
+    for start in range(0, len(heard), FRAME):
+        canceller.play(sent[start : start + FRAME], RATE)
+        frames.append(canceller.clean(heard[start : start + FRAME].astype(np.float32)))
+    return np.concatenate([np.zeros(FRAME) if frame is None else frame for frame in frames])
+
+
+def decibels(samples, reference):
+    return 10 * np.log10((samples @ samples + 1e-12) / (reference @ reference))
+
+
+@pytest.mark.parametrize("delay_ms", [0, 40, 333, 600, 780])
+def test_an_echo_is_removed_from_its_start(delay_ms):
+    sent = babble(0)
+    echo = echo_of(sent, delay_ms)
+    assert decibels(clean(sent, echo), echo) < -30
+
+
+@pytest.mark.parametrize("delay_ms", [40, 600])
+def test_the_caller_comes_through_it(delay_ms):
+    sent, caller = babble(0), np.pad(babble(1, LENGTH // 2), (LENGTH // 2, 0))
+    assert decibels(clean(sent, echo_of(sent, delay_ms) + caller) - caller, caller) < -18
+
+
+def test_a_later_reply_may_echo_after_another_delay():
+    canceller = EchoCanceller()
+    for seed, delay_ms in enumerate([200, 235]):
+        sent = np.pad(babble(seed), (0, 64 * FRAME))
+        echo = echo_of(sent, delay_ms)
+        assert decibels(clean(sent, echo, canceller), echo) < -25
+
+
+def test_without_an_echo_the_caller_is_untouched():
+    caller = np.pad(babble(1, LENGTH // 2), (LENGTH // 2, 0))
+    np.testing.assert_array_equal(clean(babble(0), caller), caller)
