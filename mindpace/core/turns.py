@@ -8,6 +8,7 @@ from mindpace.core.clock import samples
 from mindpace.core.overlap import Words
 
 BACKCHANNEL_WAIT = samples(300)  # Silence after "mm-hm" or a cough, before the reply goes on.
+SHORT_REQUEST_WAIT = samples(130)  # Longer than any hush inside a word.
 NOISE_GRACE = samples(130)  # How long a sound that may prove to be speech can put off the end of a turn.
 
 
@@ -121,6 +122,9 @@ def advance(rules: Rules, state: State, event: Event) -> tuple[State, list[Actio
     reply_gone = isinstance(event, Frame) and not event.replying
     if turn.overlap and (turn.words is Words.REQUEST or reply_gone):
         turn, actions = replace(turn, overlap=False), [Action.ANNOUNCE, *actions]
+    elif turn.overlap and turn.words is Words.SHORT_REQUEST and _has_waited(turn, SHORT_REQUEST_WAIT):
+        # It is judged again, now that the language model is free to do so.
+        return replace(turn, overlap=False, wait=None), [Action.ANNOUNCE, Action.SPECULATE]
     if ending := _ending(rules, turn):
         return Idle(turn.now), [*actions, ending]
     return turn, actions
@@ -169,11 +173,14 @@ def _listen(rules: Rules, turn: Turn, event: Event) -> tuple[Turn, list[Action]]
 
 
 def _ending(rules: Rules, turn: Turn) -> Action | None:
-    if not rules.automatic or turn.wait is None:
-        return None
-    wait = BACKCHANNEL_WAIT if turn.overlap else turn.wait
-    if not turn.muted and turn.now - turn.last_voice < wait + (NOISE_GRACE if turn.noisy else 0):
+    if not rules.automatic or not _has_waited(turn, BACKCHANNEL_WAIT if turn.overlap else turn.wait or 0):
         return None
     if turn.overlap:
         return Action.RESUME_REPLY
     return Action.DISCARD if turn.words is Words.NONE else Action.COMMIT
+
+
+def _has_waited(turn: Turn, wait: int) -> bool:
+    """Whether this pause has been judged, and has lasted so long."""
+    silence = turn.now - turn.last_voice
+    return turn.wait is not None and (turn.muted or silence >= wait + (NOISE_GRACE if turn.noisy else 0))

@@ -64,8 +64,8 @@ class Hearing:
         self._stop_mute_timer()
         for start in range(0, len(data), SLICE_BYTES):
             for frame, sound in self._listener.frames(self._reader.feed(data[start : start + SLICE_BYTES]), threshold):
-                if self._turn and self._turn.task and turns.awaits_judgement(self._rules, self._state):
-                    await asyncio.wait([self._turn.task])
+                while self._turn and self._turn.busy and turns.awaits_judgement(self._rules, self._state):
+                    await self._turn.wait()
                 self._clock += FRAME
                 self._hear(frame, sound, arrived - min(self._received - self._clock / RATE, LARGEST_LIVE_CHUNK))
             await self._call.catch_up()
@@ -154,10 +154,9 @@ class Hearing:
         self._take_running(turn, transcript.text, upto)
 
     def _take_running(self, turn: OpenTurn, text: str, upto: int) -> None:
-        whole_words = text.rpartition(" ")[0]
-        self._advance(turns.Heard(upto, self._classify(whole_words)))
+        self._advance(turns.Heard(upto, self._classify(text, None)))
         self._show(turn, turn.settle(text))
-        self._responder.prefill(whole_words)
+        self._responder.prefill(text.rpartition(" ")[0])
 
     async def _speculate(self, turn: OpenTurn, upto: int) -> None:
         noticed, epoch = time.monotonic(), turn.epoch
@@ -171,7 +170,7 @@ class Hearing:
             self._take_running(turn, transcript.text, upto)
             return
         turn.conclude(transcript.text, {"detect": noticed, "recognise": time.monotonic()})
-        self._advance(turns.Heard(upto, self._classify(transcript.text)))
+        self._advance(turns.Heard(upto, self._classify(transcript.text, transcript.last_word)))
         self._show(turn, turn.settle(transcript.text))
         ending = None
         with contextlib.suppress(Exception):  # If the turn ends here, its response reports the fault.
@@ -179,9 +178,9 @@ class Hearing:
                 ending = await self._responder.speculate(Message(turn.item_id, "user", transcript.text))
         self._advance(turns.Judged(upto, ending.doubt(transcript) if ending else UNJUDGED))
 
-    def _classify(self, text: str) -> Words:
-        reply = self._responder.active
-        return classify(text, answering=reply is not None and any("?" in word.text for word in reply.item.words[-3:]))
+    def _classify(self, text: str, last_word: float | None) -> Words:
+        recent = self._responder.active.item.words[-3:] if self._responder.active else []
+        return classify(text, last_word, answering=any("?" in word.text for word in recent))
 
     def _show(self, turn: OpenTurn, words: str) -> None:
         if turn.announced and (delta := turn.unshown(words)):

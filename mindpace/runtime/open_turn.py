@@ -19,7 +19,7 @@ class OpenTurn:
         self.item_id = new_id("item")
         self.utterance = Utterance()
         self.announced = False
-        self.task: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
         self.epoch = 0
         """Counts the times that the caller went on after a pause."""
         self._final: tuple[str, dict[str, float]] | None = None
@@ -29,15 +29,19 @@ class OpenTurn:
 
     @property
     def busy(self) -> bool:
-        return self.task is not None and not self.task.done()
+        return self._task is not None and not self._task.done()
 
     def run(self, work: Coroutine[None, None, None]) -> None:
         self.cancel()
-        self.task = asyncio.create_task(work)
+        self._task = asyncio.create_task(work)
+
+    async def wait(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
 
     def cancel(self) -> None:
-        if self.task:
-            self.task.cancel()
+        if self._task:
+            self._task.cancel()
 
     def note_voice(self, spoken_at: float) -> None:
         """The audio so far ends in voice, which was spoken at this time."""

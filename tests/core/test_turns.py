@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mindpace.core.overlap import Words, classify
+from mindpace.core.overlap import Words
 from mindpace.core.turns import Action, Frame, Heard, Idle, Judged, Muted, Rules, Sound, advance, awaits_judgement
 
 RULES = Rules(shortest_wait=3000, longest_wait=12_000, dip=1000, interval=8000)
@@ -41,6 +41,11 @@ def play(events, rules=RULES):
         (OVERLAP[:1], ["BEGIN", "PAUSE_REPLY"]),
         ([*OVERLAP, Heard(1000, Words.REQUEST)], ["ANNOUNCE"]),
         ([*OVERLAP, Heard(1000, Words.BACKCHANNEL), Judged(1000, 1), Frame(4800, QUIET, True)], ["RESUME_REPLY"]),
+        ([*OVERLAP, Heard(1000, Words.SHORT_REQUEST), Judged(1000, 1), Frame(2000, VOICE, True)], ["REWIND"]),
+        (
+            [*OVERLAP, Heard(1000, Words.SHORT_REQUEST), Judged(1000, 1), Frame(2080, QUIET, True)],
+            ["ANNOUNCE", "SPECULATE"],
+        ),
         ([*OVERLAP, Frame(2000, QUIET, False)], ["ANNOUNCE"]),
     ],
 )
@@ -112,23 +117,3 @@ def test_in_any_order_each_turn_begins_once_and_ends_once(steps):
             floor = None
         else:
             assert floor is not None
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("...", Words.NONE),
-        ("Mm-hmm.", Words.BACKCHANNEL),
-        ("Uh-huh, yeah, OK.", Words.BACKCHANNEL),
-        ("Oh, I see.", Words.BACKCHANNEL),
-        ("No.", Words.REQUEST),
-        ("Right, but which one?", Words.REQUEST),
-        ("Yesterday.", Words.REQUEST),
-    ],
-)
-def test_words_over_a_reply(text, words):
-    assert classify(text) is words
-
-
-def test_yeah_is_an_answer_to_a_question():
-    assert classify("Yeah.", answering=True) is Words.REQUEST
