@@ -81,6 +81,7 @@ def test_a_dropped_call_fails_one_case_and_shows_in_every_report(selection, tmp_
         report = bench_barge_in(urls, selection, out=out, require=["one-word=0.9"], settings=settings)
     assert outcomes(report) == [["passed", "passed"], ["failed", "passed"]]
     assert good.got("session.update")[-1]["session"]["audio"]["input"]["turn_detection"]["eagerness"] == "low"
+    assert "short" in good.got("session.update")[-2]["session"]["instructions"]
     data, junit, page = ((out / name).read_text() for name in ("results.json", "junit.xml", "report.html"))
     first, second = json.loads(data)["servers"]
     assert (first["figures"]["one-word"]["value"], second["figures"]["one-word"]["value"]) == (1, 0.5)

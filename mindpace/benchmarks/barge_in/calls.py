@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from mindpace.audio import Samples
 from mindpace.audio.formats import resample
-from mindpace.benchmarks.barge_in.scenarios import OVER_A_REPLY, BargeInSettings, Scenario
+from mindpace.benchmarks.barge_in.scenarios import OVER_A_REPLY, BargeInSettings, Kind, Scenario
 from mindpace.benchmarks.barge_in.verdicts import Take, Verdict, is_cue, judge
 from mindpace.benchmarks.caller import Caller, caller_on
 from mindpace.benchmarks.cases import RATE
@@ -50,7 +51,7 @@ class Line:
             return _played(caller, start + len(clip))[start:]
 
     async def _attempt(self, scenario: Scenario) -> Trial:
-        async with self._caller(scenario.echo) as (caller, room):
+        async with self._caller(scenario.kind, scenario.echo) as (caller, room):
             take, verdict = Take(caller.timeline, 0.0), None
             try:
                 if scenario.kind in OVER_A_REPLY:
@@ -69,8 +70,9 @@ class Line:
         return Trial(verdict, take, microphone, _played(caller, len(microphone)), caller.lag)
 
     @asynccontextmanager
-    async def _caller(self, echo: Echo | None = None) -> AsyncIterator[tuple[Caller, Room]]:
-        async with dial(self.url, self.api_key, self.settings.configure, 2 * self.settings.timeout) as call:
+    async def _caller(self, kind: Kind | None = None, echo: Echo | None = None) -> AsyncIterator[tuple[Caller, Room]]:
+        configure = partial(self.settings.configure, kind=kind)
+        async with dial(self.url, self.api_key, configure, 2 * self.settings.timeout) as call:
             room = Room(call.input_format.rate, call.output_format.rate, echo)
             async with caller_on(call, room=room) as caller:
                 yield caller, room

@@ -95,11 +95,14 @@ def _measure(server: Server, scenarios: list[Scenario], stored: list[Result | No
         print(f"{server.name}: {len(results)} of {len(scenarios)} cases kept from an earlier run", file=sys.stderr)
     if waiting:
         with server.line() as line:
+            warm_for = None
             try:
-                if warm_up := next((scenario for scenario in waiting if scenario.kind != "silence"), None):
-                    print(f"{server.name}: warming up", file=sys.stderr)
-                    asyncio.run(line.play(warm_up))
                 for scenario in waiting:
+                    instructions = server.settings.instructions_for(scenario.kind)
+                    if instructions != warm_for and scenario.kind != "silence":
+                        print(f"{server.name}: warming up", file=sys.stderr)
+                        asyncio.run(line.play(scenario))
+                        warm_for = instructions
                     results[scenario.name] = store.keep(server.folder, scenario, asyncio.run(line.play(scenario)))
                     progress = f"{len(results)}/{len(scenarios)} {scenario.name}: {describe(results[scenario.name])}"
                     print(printable(f"{server.name}: {progress}"), file=sys.stderr)

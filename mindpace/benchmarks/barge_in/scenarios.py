@@ -10,6 +10,7 @@ import numpy as np
 from mindpace.audio import Samples
 from mindpace.audio.levels import voiced_span
 from mindpace.benchmarks.cases import RATE
+from mindpace.benchmarks.latency.calls import INSTRUCTIONS as BRIEF_INSTRUCTIONS
 from mindpace.benchmarks.room import Echo
 from mindpace.clients.realtime import Call
 from mindpace.errors import MindpaceError
@@ -71,7 +72,7 @@ class BargeInSettings:
     """Results under different settings cannot be pooled. Times are in seconds."""
 
     eagerness: Eagerness | None = None
-    instructions: str = INSTRUCTIONS
+    instructions: str | None = None
     seed: int = 0
     timeout: float = 5.0
     """The wait for an answer."""
@@ -84,8 +85,12 @@ class BargeInSettings:
         if self.seed < 0:
             raise MindpaceError(f"--seed must be 0 or more, not {self.seed}")
 
-    async def configure(self, call: Call) -> None:
-        await call.configure(instructions=self.instructions)
+    def instructions_for(self, kind: Kind | None) -> str:
+        """Brief where no long reply is needed: a server that speaks by sentences is mute while it writes a list."""
+        return self.instructions or (INSTRUCTIONS if kind is None or kind in OVER_A_REPLY else BRIEF_INSTRUCTIONS)
+
+    async def configure(self, call: Call, kind: Kind | None = None) -> None:
+        await call.configure(instructions=self.instructions_for(kind))
         if self.eagerness:
             detection = {"type": "semantic_vad", "eagerness": self.eagerness}
             await call.update_session({"audio": {"input": {"turn_detection": detection}}})
