@@ -1,6 +1,7 @@
 """The `mindpace` command. Each subcommand imports what it needs when it runs, so that help is instant."""
 
 import io
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -135,6 +136,8 @@ def barge_in(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A transcript may hold what the terminal's encoding lacks.
+    # Leave as on Ctrl-C, so that a converter or a server that this command started stops too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="mindpace")
     except MindpaceError as error:
