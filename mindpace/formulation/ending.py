@@ -11,14 +11,14 @@ from mindpace.formulation.prompt import Prompt
 from mindpace.formulation.recogniser import Transcript
 
 # Doubts, by the wait that they stand for.
-BEAT, BREATH, HESITATION, UNFINISHED = 0.4, 0.68, 0.85, 1.0
+COMMA, BEAT, BREATH, HESITATION, UNFINISHED = 0.23, 0.35, 0.66, 0.85, 1.0
 
 # A logistic regression on the logarithms of the three probabilities, fitted to whole and cut-off spoken requests.
 WEIGHTS = np.array([0.8, 0.27, 2.0])
 BIAS = 3.4
 # From the chance that the sentence is finished to the doubt. It is steep, because a hesitation lasts most of a
 # second: a wait that is only a little longer costs time and saves no turn.
-BY_CHANCE = ((0.04, 0.1, 0.6, 0.8, 0.9), (UNFINISHED, HESITATION, HESITATION, BEAT, 0))
+BY_CHANCE = ((0.04, 0.1, 0.6, 0.8, 0.9), (UNFINISHED, HESITATION, HESITATION, COMMA, 0))
 # A whole sentence that is unlikely to be the whole message is the lead-in to a request: "I am off to Rome."
 BY_MESSAGE = ((0.3, 0.8), (BREATH, 0))
 
@@ -28,11 +28,18 @@ STATEMENT = re.compile(
     r"(?:^|[.?!] )(?:i|we|my|our|he|she|it|they|an?|the|there|this|that|so|good"
     r"|because|since|although|if|when i|while|after|before|as|for)\b[^.?!]*[.!]$"
 )
+# A command is followed by an afterthought far more often than a question is.
+QUESTION = re.compile(
+    r"\?$|(?:^|[.?!] )(?:wh(?:at|o|ere|en|y|ich)|how|is|are|do|does|did|can|could|should|would|will)\b[^.?!]*\.$"
+)
 # An answer of a word or two is rare as a written message, but common as a spoken turn.
-OPENER = r"(?:u[hm]+|e+r+m?|h+m+|so|well|and|but|or|if|the|an?|my|to|i|what|who|how|where|when|which|can|could|do|is)\b"
+OPENER = (
+    r"(?:u[hm]+|e+r+m?|h+m+|so|well|now|hey|sorry|and|but|or|if|the|an?|my|to|i"
+    r"|what|who|how|where|when|which|can|could|do|is)\b"
+)
 FORMULA = r"(?:yes|yeah|no|nope|sure|ok|okay|please|thanks|thank you|hello|hi|bye|goodbye|stop)"
 SHORT_ANSWER = re.compile(rf"(?:{FORMULA}\W+){{1,3}}|(?!{OPENER})\w+\W+")
-GREETING = re.compile(r"(?:hello|hi|hey|ok|okay|alright|sorry|now)\b")  # As often the start of a turn as all of it.
+GREETING = re.compile(r"(?:hello|hi|ok|okay|alright)\b")  # As often the start of a turn as all of it.
 # Any number of digits reads as complete, and people dictate them in groups.
 DIGIT = r"(?:\d|\b(?:zero|oh|one|two|three|four|five|six|seven|eight|nine)\b)"
 DICTATION = re.compile(
@@ -57,7 +64,7 @@ class Ending:
         evidence = np.log(np.maximum([self.sentence, self.message, transcript.last_word], 1e-6))
         chance = 1 / (1 + np.exp(-(WEIGHTS @ evidence + BIAS)))
         lead_in = BREATH if STATEMENT.search(text) else np.interp(self.message, *BY_MESSAGE)
-        return float(max(np.interp(chance, *BY_CHANCE), lead_in))
+        return float(max(np.interp(chance, *BY_CHANCE), lead_in, 0 if QUESTION.search(text) else COMMA))
 
 
 def positions(chat: ChatFormat, prompt: Prompt) -> list[int]:

@@ -76,11 +76,13 @@ class Reply:
         self._reach("prefill")
         yield ending.read(model.chat, logits[:-1])
         writer = Writer(model, self._cache, prompt.tokens, logits[-1], self.request.max_tokens)
-        if self._speaker:
-            yield from self._speak(writer, self._speaker)
+        yield from self._speak(writer, self._speaker) if self._speaker else self._type(writer)
+
+    def _type(self, writer: Writer) -> Generator[Output, None, None]:
         while not writer.done:
-            yield (yield from self._write(writer)) or None
-        yield Written(writer.text, writer.cut_short) if not self._speaker else None
+            text = yield from self._write(writer)
+            yield text or None
+        yield Written(writer.text, writer.cut_short)
 
     def _speak(self, writer: Writer, speaker: Speaker) -> Generator[Output, None, None]:
         while True:

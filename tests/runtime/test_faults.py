@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 
 import pytest
 from websockets.exceptions import ConnectionClosedError
@@ -147,3 +148,28 @@ async def test_a_long_call_keeps_its_instructions_and_reuses_its_cache():
     ]
     one_turn = len("Suser\nquestion 99E\nSassistant\nFine, thanks.E\n")
     assert server.model.computed < 3 * 100 * one_turn
+
+
+async def test_a_slow_model_is_heard_before_it_reaches_any_punctuation(server, line):
+    heard = threading.Event()
+    server.model.reply = "slowly dripping words without any end"
+    server.model.before = lambda text: text.endswith("words") and heard.wait(60)
+    await line.start("drip")
+    await line.until("response.output_audio.delta")
+    heard.set()
+    assert said(await line.response()) == server.model.reply
+
+
+@pytest.mark.parametrize("after_ms", [0, 50, 100, 200])
+async def test_a_cancelled_reply_never_sounds_even_if_its_voice_was_at_work(server, line, after_ms):
+    server.model.reply = lambda asked: "Old words. " * 10 if asked == "first" else "New."
+    server.voice.before = lambda: time.sleep(0.1)
+    await line.start("first")
+    await line.until("response.created")
+    await asyncio.sleep(after_ms / 1000)
+    await line.send("response.cancel")
+    assert (await line.response())["status"] == "cancelled"
+    line.events.clear()
+    await line.add("ok", "assistant")
+    assert said(await line.ask("second")) == "New."
+    assert len(line.audio()) / 24_000 == pytest.approx(0.2, abs=0.005)

@@ -29,7 +29,7 @@ async def test_a_finished_sentence_ends_the_turn_on_a_short_silence(server, line
         await asyncio.sleep(0.01)
     await line.speak(tones("0.3"))
     stopped = await line.until("input_audio_buffer.speech_stopped")
-    assert stopped["audio_end_ms"] - 800 == pytest.approx(180, abs=35)
+    assert stopped["audio_end_ms"] - 800 == pytest.approx(210, abs=35)
     await line.response()
     assert server.voice.said == ["Fine,", "thanks."], "the prepared reply was used, not made again"
 

@@ -9,7 +9,7 @@ from openai import AsyncOpenAI
 from mindpace.audio.formats import WireFormat, resample
 from mindpace.benchmarks.cases import load_cases
 from mindpace.formulation.recogniser import Transcript
-from mindpace.measures import word_error
+from mindpace.measures import as_spoken, word_error
 from mindpace.runtime.engine import finish
 from tests.line import PCM, TRANSCRIBED, dial, said
 
@@ -87,3 +87,19 @@ async def test_real_speech_is_transcribed_well(server_url, librispeech):
             await line.send("input_audio_buffer.commit")
             await line.until(TRANSCRIBED)
     assert word_error([case.transcript for case in cases], line.transcripts()) < 0.12
+
+
+@pytest.mark.parametrize("gain", [1, 0.1])
+async def test_a_lone_word_is_a_turn(server_url, say, gain):
+    async with dial(server_url) as line:
+        await line.speak(np.pad(gain * say("Six."), 2 * PCM.rate))
+        assert as_spoken((await line.until(TRANSCRIBED))["transcript"]) == "six"
+
+
+async def test_dictated_digits_are_heard_to_the_end(server_url, say):
+    parts = [say("The door code is seven two,"), quiet(0.7), say("five eight."), quiet(2)]
+    async with dial(server_url) as line:
+        await line.speak(np.concatenate(parts), live=True)
+        await line.until("response.output_audio.delta")
+    (transcript,) = line.transcripts()
+    assert transcript.lower().rstrip(".").endswith(("8", "eight"))
