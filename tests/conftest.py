@@ -19,7 +19,7 @@ def server_url():
 def piper():
     from mindpace.articulation.piper import Piper
 
-    return Piper(threads=2)
+    return Piper(threads=2, steady=True)
 
 
 @pytest.fixture(scope="session")
@@ -31,16 +31,10 @@ def moonshine():
 
 
 @pytest.fixture(scope="session")
-def say():
-    """Speak a sentence. Piper's randomness is switched off, so that a test always hears the same sound."""
-    from mindpace.articulation.piper import Piper
-
-    steady = Piper(threads=2)
-    steady._scales = {**steady._scales, "noise_scale": 0, "noise_w": 0}
-
+def say(piper):
     def say(text, rate=24_000):
-        frames, _ = steady.plan(text.split(), speed=1)
-        return np.clip(resample(steady.vocode(frames), steady.rate, rate), -1, 1)
+        frames, _ = piper.plan(text.split(), speed=1)
+        return np.clip(resample(piper.vocode(frames), piper.rate, rate), -1, 1)
 
     return say
 

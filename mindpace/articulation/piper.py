@@ -25,13 +25,14 @@ SENTENCE_GAP = 0.15  # Seconds, on top of the silence with which Piper ends a se
 
 
 class Piper:
-    def __init__(self, threads: int, name: str = "ljspeech") -> None:
+    def __init__(self, threads: int, name: str = "ljspeech", *, steady: bool = False) -> None:
+        """A `steady` voice has no randomness: the same words always sound the same."""
         file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
         folder = models.prepared(f"{REPOSITORY}/{file}", "split-1", partial(_prepare, file))
         config = json.loads((folder / "voice.json").read_bytes())
         self.rate: int = config["audio"]["sample_rate"]
         self._ids = config["phoneme_id_map"]
-        self._scales = config["inference"]
+        self._scales = config["inference"] | ({"noise_scale": 0, "noise_w": 0} if steady else {})
         self._phonemise = Phonemiser(config["espeak"]["voice"])
         self._planner = open_session(folder / "planner.onnx", threads)
         self._vocoder = open_session(folder / "vocoder.onnx", threads)

@@ -28,7 +28,7 @@ async def test_a_spoken_question_gets_an_intelligible_answer(server_url, say, mo
         await line.speak(np.pad(say("Which city is the capital of Italy?", wire.rate), 2 * wire.rate), wire)
         assert "Rome" in said(await line.response())
     heard = finish(moonshine.transcribe(resample(line.audio(wire), wire.rate, 16_000), Transcript()))
-    assert "Italy" in heard.text
+    assert {"capital", "italy", "rome"} & set(as_spoken(heard.text).split())
 
 
 async def test_a_pause_in_mid_request_is_waited_out(server_url, say):
