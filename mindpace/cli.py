@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from mindpace.errors import MindpaceError
 
@@ -67,6 +67,26 @@ def talk(
         from mindpace.clients.live_talk import talk_live
 
         talk_live(url, api_key)
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, Argument(help="What to train: voice.")],
+    out: Annotated[Path, Option(help="A new folder for the model, its checkpoints and its metrics.")],
+    size: Annotated[Literal["tiny", "cpu", "paper"] | None, Option(help="Default: cpu.")] = None,
+    data: Annotated[Path | None, Option(help="Your own data. Default: the recipe makes some.")] = None,
+    model: Annotated[str | None, Option(help="The pretrained model that the recipe builds on.")] = None,
+    start: Annotated[Path | None, Option("--from", help="Start from the weights of an earlier run.")] = None,
+    seed: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Default: 0.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    assignments: Annotated[list[str] | None, Option("--set", help="Change a setting: key=value. Repeatable.")] = None,
+) -> None:
+    """Train a model by a recipe."""
+    options = {name: value for name, value in locals().items() if name != "recipe" and value is not None}
+    from mindpace.training import recipes
+
+    recipes.train(recipe, **options)
+    print(f"The model is in {out}")
 
 
 @bench.command()
