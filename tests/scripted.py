@@ -130,26 +130,30 @@ class ToneVoice:
     """Each word is a fifth of a second at 440 Hz."""
 
     rate = 22_050
+    speakers = ("ann", "bob")
 
     def __init__(self):
         self.said = []
+        self.phrases = []
         self.before = lambda: None
 
-    def begin(self, speed):
-        return ToneSpeech(self, round(WORD_SECONDS / speed * self.rate))
+    def begin(self, speaker):
+        return ToneSpeech(self, speaker)
 
 
 @dataclass
 class ToneSpeech:
     voice: ToneVoice
-    word: int
+    speaker: str
     planned: int = 0
     rendered: int = 0
 
-    def add(self, words, following):
+    def add(self, words, following, controls):
         self.voice.before()
         self.voice.said += words
-        bounds = [self.planned + self.word * index for index in range(len(words) + 1)]
+        self.voice.phrases.append((self.speaker, " ".join(words), controls))
+        word = round(WORD_SECONDS / controls.pace * self.voice.rate)
+        bounds = [self.planned + word * index for index in range(len(words) + 1)]
         self.planned = bounds[-1]
         return bounds
 

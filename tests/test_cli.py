@@ -23,6 +23,8 @@ def mindpace(*arguments):
         (["serve", "--config", "missing.toml"], "missing.toml"),
         (["talk", "--in", "missing.wav", "--out", "answer.wav"], "missing.wav"),
         (["talk", "--in", "question.wav"], "--out"),
+        (["say", " ", "--out", "said.wav"], "empty"),
+        (["train", "parrot", "--out", "parrot"], "no recipe 'parrot'"),
         (["bench", "latency", "--audio", "missing"], "missing"),
     ],
 )

@@ -2,6 +2,7 @@
 
 Its network is cut in two. The planner turns a phrase into latent frames, and the vocoder turns frames into sound a
 window at a time. So the first sound does not wait for the whole phrase, and phrases join without a seam.
+Of the controls it follows only pace, since its network has no input for pitch.
 """
 
 import json
@@ -13,10 +14,10 @@ import numpy as np
 
 from mindpace import models
 from mindpace.articulation.phonemes import Phonemiser
+from mindpace.articulation.piper_files import REPOSITORY, TEACHER, VOICE_FILES, fetch_voice
 from mindpace.audio import Samples
+from mindpace.core.styles import Controls
 from mindpace.inference import open_session
-
-REPOSITORY = "rhasspy/piper-voices"
 
 HOP = 256  # Samples in a frame.
 REACH = 10  # Frames that the vocoder looks at, on each side.
@@ -25,35 +26,40 @@ SENTENCE_GAP = 0.15  # Seconds, on top of the silence with which Piper ends a se
 
 
 class Piper:
-    def __init__(self, threads: int, name: str = "ljspeech", *, steady: bool = False) -> None:
+    def __init__(self, threads: int, name: str = TEACHER, *, steady: bool = False) -> None:
         """A `steady` voice has no randomness: the same words always sound the same."""
-        file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
-        folder = models.prepared(f"{REPOSITORY}/{file}", "split-1", partial(_prepare, file))
+        folder = models.prepared(f"{REPOSITORY}/{VOICE_FILES[name]}", "split-1", partial(_prepare, name))
         config = json.loads((folder / "voice.json").read_bytes())
         self.rate: int = config["audio"]["sample_rate"]
+        self.speakers = [name]
         self._ids = config["phoneme_id_map"]
         self._scales = config["inference"] | ({"noise_scale": 0, "noise_w": 0} if steady else {})
-        self._phonemise = Phonemiser(config["espeak"]["voice"])
+        self.phonemise = Phonemiser(config["espeak"]["voice"])
         self._planner = open_session(folder / "planner.onnx", threads)
         self._vocoder = open_session(folder / "vocoder.onnx", threads)
 
-    def begin(self, speed: float) -> "PiperSpeech":
-        return PiperSpeech(self, speed)
+    def begin(self, speaker: str) -> "PiperSpeech":
+        return PiperSpeech(self)
 
     def plan(self, words: Sequence[str], speed: float) -> tuple[Samples, list[int]]:
         """Latent frames [frames, channels]; the frame at which each word starts, and their total."""
-        phonemes, starts = self._phonemise(words)
+        phonemes, word_starts = self.phonemise(words)
+        frames, starts = self.plan_phonemes(phonemes, speed)
+        return frames, [starts[index] for index in word_starts]
+
+    def plan_phonemes(self, phonemes: Sequence[str], speed: float) -> tuple[Samples, list[int]]:
+        """As `plan`, with the frame at which each phoneme starts."""
         ids, positions = [*self._ids["^"], *self._ids["_"]], []
         for phoneme in phonemes:
             positions.append(len(ids))
             if phoneme in self._ids:
                 ids += self._ids[phoneme] + self._ids["_"]
         ids += self._ids["$"]
-        positions = [0, *positions[1:], len(ids)]
+        positions = [0, *positions[1:], len(ids)][: len(phonemes) + 1]
         scales = [self._scales["noise_scale"], self._scales["length_scale"] / speed, self._scales["noise_w"]]
         frames, durations = self._planner.run(None, {"input": [ids], "input_lengths": [len(ids)], "scales": scales})
         elapsed = np.cumulative_sum(durations.ravel(), include_initial=True)
-        return frames[0].T, [int(elapsed[positions[start]]) for start in starts]
+        return frames[0].T, [int(elapsed[position]) for position in positions]
 
     def vocode(self, frames: Samples) -> Samples:
         (audio,) = self._vocoder.run(None, {self._vocoder.get_inputs()[0].name: frames.T[None]})
@@ -61,25 +67,24 @@ class Piper:
 
 
 class PiperSpeech:
-    def __init__(self, voice: Piper, speed: float) -> None:
+    def __init__(self, voice: Piper) -> None:
         self._voice = voice
-        self._speed = speed
         self._planned = 0  # Samples in the reply so far.
         self._sentences: list[_Sentence] = []
 
-    def add(self, words: Sequence[str], following: str | None) -> list[int]:
+    def add(self, words: Sequence[str], following: str | None, controls: Controls) -> list[int]:
         if not self._sentences or self._sentences[-1].ended:
-            gap = round(SENTENCE_GAP / self._speed * self._voice.rate) if self._planned else 0
+            gap = round(SENTENCE_GAP / controls.pace * self._voice.rate) if self._planned else 0
             self._sentences.append(_Sentence(gap))
             self._planned += gap
         sentence = self._sentences[-1]
         sentence.ended = following is None
         if not words:
             return [self._planned]
-        before = sentence.words[-CONTEXT_WORDS:]
-        frames, starts = self._voice.plan([*before, *words, *([following] if following else [])], self._speed)
+        before = sentence.last_words
+        frames, starts = self._voice.plan([*before, *words, *([following] if following else [])], controls.pace)
         starts = starts[len(before) :][: len(words) + 1]
-        sentence.words += words
+        sentence.last_words = [*before, *words][-CONTEXT_WORDS:]
         sentence.frames += list(frames[starts[0] : starts[-1]])
         bounds = [self._planned + (start - starts[0]) * HOP for start in starts]
         self._planned = bounds[-1]
@@ -101,19 +106,20 @@ class PiperSpeech:
     def _vocode(self, sentence: "_Sentence", start: int, end: int) -> Samples:
         left = max(0, start - REACH)
         audio = self._voice.vocode(np.stack(sentence.frames[left : end + REACH]))
-        sentence.rendered = end
+        spent = max(0, end - REACH)  # Dropped, so that a sentence without end does not fill the memory.
+        del sentence.frames[:spent]
+        sentence.rendered = end - spent
         return audio[(start - left) * HOP : (end - left) * HOP]
 
 
 class _Sentence:
     def __init__(self, gap: int) -> None:
         self.gap = gap
-        self.words: list[str] = []
+        self.last_words: list[str] = []
         self.frames: list[Samples] = []
         self.rendered = 0
         self.ended = False
 
 
-def _prepare(file: str, folder: Path) -> None:
-    source = models.fetch(REPOSITORY, [file, f"{file}.json"])
-    models.convert(file, "mindpace.articulation.piper_export", source / file, folder)
+def _prepare(name: str, folder: Path) -> None:
+    models.convert(VOICE_FILES[name], "mindpace.articulation.piper_export", fetch_voice(name), folder)

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from mindpace.audio import Samples
+from mindpace.core.styles import Controls
 
 
 class Speech(Protocol):
     """One reply being spoken. Phrases go in as they are written, and sound comes out in short pieces."""
 
-    def add(self, words: Sequence[str], following: str | None) -> list[int]:
+    def add(self, words: Sequence[str], following: str | None, controls: Controls) -> list[int]:
         """Plan a phrase. Returns the sample at which each word starts, and the one at which the last ends.
 
         `following` is None at the end of a sentence. Otherwise it is the next word, as far as it is known.
+        A voice follows those of the controls that it can.
         """
 
     def render(self, seconds: float) -> Samples:
@@ -22,4 +24,8 @@ class Speech(Protocol):
 class Voice(Protocol):
     rate: int
 
-    def begin(self, speed: float) -> Speech: ...
+    @property
+    def speakers(self) -> Sequence[str]:
+        """The names that `begin` takes. The first is the default."""
+
+    def begin(self, speaker: str) -> Speech: ...

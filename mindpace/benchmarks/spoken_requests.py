@@ -12,20 +12,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mindpace.articulation.piper_files import VOICE_FILES, fetch_voice
 from mindpace.audio import Samples
 from mindpace.audio.files import read_audio, write_audio
 from mindpace.audio.levels import voiced_span
 from mindpace.benchmarks.cases import RATE
 from mindpace.errors import MindpaceError
-from mindpace.models import fetch, prepared
+from mindpace.models import prepared
 
 if TYPE_CHECKING:
     from piper import PiperVoice
 
 VOICES = ("john", "kristin", "bryce", "ljspeech", "norman")
-VOICE_MODELS = {name: f"en/en_US/{name}/medium/en_US-{name}-medium.onnx" for name in VOICES} | {
-    "cori": "en/en_GB/cori/high/en_GB-cori-high.onnx"
-}
+VOICE_MODELS = VOICE_FILES
 LONGEST_PAUSE_MS = 10_000
 SENTENCE_GAP_MS = 200
 PEAK = 0.5
@@ -80,8 +79,7 @@ def spoken_steadily(phrases: Sequence[tuple[str, Request]]) -> list[Samples]:
 def load_voice(name: str, *, steady: bool = False) -> "PiperVoice":
     from piper import PiperVoice  # It loads ONNX Runtime, which a run from the cache never needs.
 
-    model = VOICE_MODELS[name]
-    voice = PiperVoice.load(fetch("rhasspy/piper-voices", [model, f"{model}.json"]) / model, include_alignments=True)
+    voice = PiperVoice.load(fetch_voice(name), include_alignments=True)
     if steady:
         voice.config.noise_scale = voice.config.noise_w_scale = 0
     return voice

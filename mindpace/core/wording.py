@@ -29,6 +29,7 @@ _SYMBOLS = {
 _ADDRESS_SIGNS = {".": "dot", "/": "slash", "@": "at", "-": "dash", "_": "underscore", ":": "colon", "+": "plus"}
 _LONGEST_PATH = 20  # characters; nobody reads out more of a web address than its site and a short path
 
+_GREEK_WORD = re.compile(r"[\u0370-\u03ff\u1f00-\u1fff]{2,}")  # One letter alone is a symbol, and is named.
 _URL = r"(?:https?://(?:www\.)?|\bwww\.)(?P<site>[\w.:-]*\w)(?P<path>[/?#](?:\S*[\w/])?)?"
 _EMAIL_OR_FILE = (
     r"\b[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
@@ -128,7 +129,8 @@ def say(text: str, before: str, after: str | None) -> str:
         text = text.replace(short[0], title if is_title else road)
         closes = False if is_title and after else closes
     text = figures.say(rewrite(text, _NAMES), before)
-    text = "".join(char if _is_speakable(char) else " " for char in rewrite(text, _SIGNS))
+    text = _GREEK_WORD.sub(" ", unicodedata.normalize("NFKC", rewrite(text, _SIGNS)))
+    text = "".join(char if _is_speakable(char) else " " for char in text)
     for pattern, replacement in _TIDY:
         text = pattern.sub(replacement, text)
     if closes is None:
@@ -154,7 +156,17 @@ def _closes_sentence(text: str, after: str | None) -> bool | None:
 
 
 def _is_speakable(char: str) -> bool:
-    return unicodedata.category(char)[0] in "LM" or char in PAUSES + "'-"
+    """The voices are English. Given another script, they would say "Chinese letter" and the like for each sign."""
+    if unicodedata.category(char)[0] in "LM":
+        return unicodedata.name(char, "").startswith(("LATIN", "GREEK", "COMBINING"))
+    return char in PAUSES + "'-"
+
+
+def has_other_script(text: str) -> bool:
+    """Whether the text has words that go unsaid because of their script."""
+    text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
+    letters = (char for char in text if unicodedata.category(char) in ("Ll", "Lu", "Lo"))
+    return bool(_GREEK_WORD.search(text)) or not all(map(_is_speakable, letters))
 
 
 def _address(address: str) -> str:

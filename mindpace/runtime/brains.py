@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mindpace.articulation.piper import Piper
+from mindpace.articulation.choice import choose
 from mindpace.articulation.voice import Voice
-from mindpace.audio.formats import resample
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
 from mindpace.formulation.language_model import LanguageModel, follow
@@ -15,6 +14,7 @@ from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.recogniser import Recogniser, Transcript, load_recogniser
 from mindpace.runtime.config import Config
 from mindpace.runtime.engine import finish
+from mindpace.runtime.speaker import Speaker
 from mindpace.runtime.vad import Detector, Silero
 
 
@@ -28,12 +28,12 @@ class Brains:
 
 def load_brains(config: Config) -> Brains:
     """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay."""
+    choice = choose(config.voice)  # A wrong name fails before any download.
     language_model = OnnxModel(config.model, config.threads)
-    brains = Brains(Silero(), load_recogniser(config.recogniser, config.threads), language_model, Piper(config.threads))
-    speech = brains.voice.begin(speed=1)
-    speech.add(["Is", "everything", "ready?"], None)
-    audio = np.concatenate([speech.render(seconds=1), speech.render(seconds=1)])
-    heard = finish(brains.recogniser.transcribe(resample(audio, brains.voice.rate, RATE), Transcript()))
+    voice = choice.load(config.threads, config.device)
+    brains = Brains(Silero(), load_recogniser(config.recogniser, config.threads), language_model, voice)
+    audio = np.concatenate([spoken.audio for spoken in Speaker(voice, RATE).read(["Is everything ready?"])])
+    heard = finish(brains.recogniser.transcribe(audio, Transcript()))
     prompt = Prompter(language_model, config.history_tokens).build(
         config.instructions, [Message("", "user", heard.text)]
     )

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
+from mindpace.articulation.choice import DEFAULT_VOICE
 from mindpace.core.settings import Text
 from mindpace.errors import MindpaceError
 
@@ -18,7 +19,7 @@ INSTRUCTIONS = (
 )
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, 4)  # Memory bandwidth limits these models long before more cores help.
 
@@ -39,13 +40,15 @@ class Config(BaseSettings):
     allow_origin: Annotated[list[str], NoDecode] = []
     model: str = Field("HuggingFaceTB/SmolLM2-360M-Instruct", min_length=1)
     recogniser: str = Field("onnx-community/moonshine-base-ONNX", min_length=1)
+    voice: str = Field(DEFAULT_VOICE, min_length=1)
+    device: str = "cpu"
     instructions: Text = INSTRUCTIONS
     turn_log: Path | None = None
     log_words: bool = False
     history_tokens: int = Field(1200, ge=64)
     stall_seconds: float = Field(10, gt=0, allow_inf_nan=False)
     max_calls: int = Field(8, ge=1)
-    threads: int = Field(default_factory=_usable_cores, ge=1, le=256)
+    threads: int = Field(default_factory=usable_cores, ge=1, le=256)
 
     @field_validator("allow_origin", mode="before")
     @classmethod

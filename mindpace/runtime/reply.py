@@ -6,6 +6,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 from mindpace.core.conversation import Message
+from mindpace.core.styles import Controls, without_tags
 from mindpace.formulation import ending
 from mindpace.formulation.language_model import Cache, follow
 from mindpace.formulation.prompt import Prompter
@@ -29,6 +30,7 @@ class Request:
     rate: int | None = 24_000
     """None for a reply in text."""
     speed: float = 1.0
+    voice: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Reply:
         self._brains = brains
         self._cache = cache
         self._prompter = prompter
-        self._speaker = Speaker(brains.voice, request.speed, request.rate) if request.rate else None
+        controls = Controls(pace=request.speed)
+        self._speaker = Speaker(brains.voice, request.rate, request.voice, controls) if request.rate else None
         # Set by the event loop.
         self.released = False
         self.played = 0.0
@@ -96,7 +99,7 @@ class Reply:
                 speaker.feed((yield from self._write(writer)))
                 if writer.done:
                     speaker.close()
-                yield Written(writer.text, writer.cut_short) if writer.done else None
+                yield Written(without_tags(writer.text), writer.cut_short) if writer.done else None
             else:
                 yield speaker.drain()
                 return

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import cast
 
+from mindpace.audio import Samples
 from mindpace.core.conversation import Item, Message, messages
 from mindpace.core.protocol import Json
 from mindpace.core.record import Milestones, TurnRecord
@@ -26,6 +27,11 @@ class Responder:
         self._record = record
         self._turns = 0
         self._owed = False
+        self._voice: str | None = None  # The one that the caller has heard.
+
+    def admit(self, settings: Settings) -> Settings:
+        """The voice cannot change once it has spoken. That is no error, since some clients hang up at one."""
+        return settings if self._voice is None else settings.updated({"audio": {"output": {"voice": self._voice}}})
 
     def answer(self) -> None:
         """Respond to a finished turn: now, or after the reply that it did not interrupt."""
@@ -42,7 +48,7 @@ class Responder:
         remembered: bool = True,
     ) -> None:
         """Respond to `items`, or else to the conversation so far."""
-        call, requested = self._call, time.monotonic()
+        call, requested, settings = self._call, time.monotonic(), self.admit(settings)
         context = list(call.conversation.items if items is None else items)
         turn = context[-1] if context and context[-1].role == "user" else None
         events = ResponseEvents(call.outbox, call.conversation if remembered else None, settings, metadata)
@@ -56,6 +62,12 @@ class Responder:
             if turn and turn.milestones:  # Only the first answer to a spoken turn is timed from its end.
                 milestones, turn.milestones = turn.milestones, None
             return call.slot.release(_request(settings, messages(context))), milestones
+
+        def sent(audio: Samples, rate: int) -> None:
+            call.echo.play(audio, rate)
+            if self._voice is None:
+                self._voice = settings.audio.output.voice
+                call.settings = self.admit(call.settings)
 
         def written(text: str) -> None:
             history = [
@@ -72,7 +84,7 @@ class Responder:
             if self._owed:
                 self.answer()
 
-        self.active = Response(events, settings.audio.output.format, Hooks(begin, call.echo.play, written, ended))
+        self.active = Response(events, settings.audio.output.format, Hooks(begin, sent, written, ended))
 
     def interrupt(self, reason: CancelReason) -> None:
         """The caller has taken the floor, or gone: nothing that was due is said any more."""
@@ -96,4 +108,4 @@ class Responder:
 def _request(settings: Settings, history: tuple[Message, ...]) -> Request:
     limit, output = settings.max_output_tokens, settings.audio.output
     rate = output.format.hertz if settings.output_modalities == ["audio"] else None
-    return Request(settings.instructions, history, None if limit == "inf" else limit, rate, output.speed)
+    return Request(settings.instructions, history, None if limit == "inf" else limit, rate, output.speed, output.voice)

@@ -1,6 +1,7 @@
 """Turns a reply's text into sound as it is written, in phrases as long as the playback buffer allows."""
 
-import re
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -11,8 +12,9 @@ from mindpace.audio import Samples
 from mindpace.audio.formats import Resampler
 from mindpace.audio.levels import first_audible
 from mindpace.core.conversation import TimedWord
-from mindpace.core.phrases import phrase_length
-from mindpace.core.speakable import Word, WordStream, spoken_text
+from mindpace.core.script import Script
+from mindpace.core.speakable import Word, spoken_text
+from mindpace.core.styles import NEUTRAL, Controls
 
 FIRST_LETTERS = 6  # A shorter opening would be over before the next phrase is ready.
 FIRST_SECONDS = 0.2
@@ -30,13 +32,13 @@ class Spoken:
 
 
 class Speaker:
-    def __init__(self, voice: Voice, speed: float, rate: int) -> None:
-        self._speech = voice.begin(speed)
+    def __init__(self, voice: Voice, rate: int, name: str = "", controls: Controls = NEUTRAL) -> None:
+        """A `name` that the voice does not know means its default speaker. Style tags work on top of `controls`."""
+        self._speech = voice.begin(name if name in voice.speakers else voice.speakers[0])
+        self._controls = controls
         self._voice_rate = voice.rate
         self._resampler = Resampler(voice.rate, rate)
-        self._stream = WordStream()
-        self._unsettled = ""
-        self._waiting: list[Word] = []
+        self._script = Script()
         self._timed: list[tuple[str, int, int]] = []
         self._closed = False
         # In the voice's samples, counted from its very first.
@@ -52,25 +54,21 @@ class Speaker:
         return (self._planned - self._skipped) / self._voice_rate
 
     def feed(self, text: str) -> None:
-        words = self._stream.feed(text)
-        self._unsettled = (self._unsettled + text)[sum(len(word.written) for word in words) :]
-        self._waiting += words
+        self._script.feed(text)
 
     def close(self) -> None:
-        self._waiting += self._stream.close()
+        self._script.close()
         self._closed = True
 
     def plan(self, played: float) -> bool:
         """Plan one more phrase, if it is time to."""
-        hurry = self.planned_seconds - played < LOW_SECONDS
-        count = phrase_length(self._waiting, hurry=hurry)
-        phrase, rest = self._waiting[:count], self._waiting[count:]
-        if not phrase or (not self._planned and not self._closed and _too_short(self._waiting)):
+        if not self._planned and not self._closed and _too_short(self._script.waiting):
             return False
-        self._waiting = rest
-        upcoming = re.match(r"\s*([^\W\d_]*)", spoken_text(rest[:1]) if rest else self._unsettled)
-        following = None if phrase[-1].ends_sentence else upcoming[1] if upcoming else ""
-        bounds = self._speech.add(spoken_text(phrase).split(), following)
+        phrase, style = self._script.take(hurry=self.planned_seconds - played < LOW_SECONDS)
+        if not phrase:
+            return False
+        following = None if phrase[-1].ends_sentence else self._script.upcoming()
+        bounds = self._speech.add(spoken_text(phrase).split(), following, self._controls.styled(style))
         self._planned = bounds[-1]
         # A written word may be several spoken ones, or none.
         ends = accumulate(_spoken_count(word) for word in phrase)
@@ -90,6 +88,19 @@ class Speaker:
     def drain(self) -> Spoken:
         """What is left when everything has been planned and rendered."""
         return Spoken(self._resampler.close() if self.seconds else np.zeros(0, np.float32), self._take_words())
+
+    def read(self, pieces: Iterable[str], *, live: bool = False) -> Iterator[Spoken]:
+        """Speak a whole text. A `live` reading opens with short phrases, as a reply does that a caller waits for."""
+        for piece in pieces:
+            self.feed(piece)
+            yield from self._catch_up(live)
+        self.close()
+        yield from self._catch_up(live)
+        yield self.drain()
+
+    def _catch_up(self, live: bool) -> Iterator[Spoken]:
+        while self.plan(played=0 if live else -math.inf):
+            yield from iter(self.render, None)
 
     def _leading_silence(self, audio: Samples) -> int:
         start = first_audible(audio, self._voice_rate)

@@ -61,7 +61,7 @@ def execute(
         raise MindpaceError(f"tracker {min(missing)!r} is not installed; found: {', '.join(installed) or 'none'}")
     if settings.threads:
         torch.set_num_threads(settings.threads)
-    accelerator = Accelerator(mixed_precision="no", log_with=list(settings.trackers), project_dir=options.out)
+    accelerator = Accelerator(mixed_precision="no", log_with=[*settings.trackers] or None, project_dir=options.out)
     data, start = (record[key] and Path(record[key]) for key in ("data", "from"))
     run = Run(settings, record["size"], record["seed"], options.out, data, record["model"], start, accelerator)
     with ExitStack() as stack:
@@ -72,6 +72,7 @@ def execute(
         accelerator.init_trackers(recipe, {key: str(value) for key, value in flattened(record).items()})
         set_seed(run.seed)
         train(run)
+        accelerator.print(f"The model is in {options.out}")
         accelerator.end_training()
 
 

@@ -32,6 +32,8 @@ READINGS = {
     "fruit, e.g., figs vs. nuts, etc.": "fruit, for example, figs versus nuts, et cetera.",
     "room No. 5": "room number five",
     "café in Zürich": "café in Zürich",
+    "Say 你好 or привет or γειά, not β": "Say or or, not β",
+    "𝐛𝐨𝐥𝐝 ﬁsh": "bold fish",
 }
 
 

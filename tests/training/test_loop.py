@@ -148,13 +148,19 @@ def test_uneven_micro_batches_and_two_processes_match_one_batch(tmp_path):
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    world = {"ACCELERATE_USE_CPU": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2"}
+    world = {
+        "OMP_NUM_THREADS": "1",
+        "ACCELERATE_USE_CPU": "1",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": port,
+        "WORLD_SIZE": "2",
+    }
     arguments = ["--size=tiny", *(f"--set={setting}" for setting in [*settings, "micro_batch_size=3"])]
     processes = [command(tmp_path / "two", *arguments, **world, RANK=rank, LOCAL_RANK=rank) for rank in "01"]
     assert [process.wait() for process in processes] == [0, 0]
     assert_close(checkpoints.load(tmp_path / "two", "toy", 1)[1], whole)
     for row, expected in zip(journal.read(tmp_path / "two"), journal.read(tmp_path / "whole"), strict=True):
-        assert row == pytest.approx(expected, rel=1e-4)
+        assert row == expected | {name: pytest.approx(expected[name], rel=1e-4) for name in row.keys() - {"stage"}}
 
 
 def test_the_rate_rises_then_falls_on_a_cosine():

@@ -1,92 +1,20 @@
-"""The `mindpace` command. Each subcommand imports what it needs when it runs, so that help is instant."""
+"""`mindpace bench`."""
 
-import io
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
+from mindpace.cli.options import ClientKey, Device, VoiceName
 from mindpace.errors import MindpaceError
 
-app = typer.Typer(
-    help="A self-hosted voice assistant that speaks the OpenAI Realtime protocol.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-bench = typer.Typer(help="Measure any Realtime server from the outside.", no_args_is_help=True)
-app.add_typer(bench, name="bench")
+bench = typer.Typer(help="Measure any Realtime server from the outside, or the voice and codec.", no_args_is_help=True)
 
 UNMET_STATUS = 3  # Mistakes end with 1 or 2.
 
-ClientKey = Annotated[str | None, Option(help="The server's API key.")]
 Servers = Annotated[list[str] | None, Option(help="A server to measure. Repeatable. Default: start one.")]
-
-
-@app.command()
-def serve(
-    port: Annotated[int | None, Option(help="Default: 8000. 0 picks a free one.")] = None,
-    host: Annotated[str | None, Option(help="Default: 127.0.0.1. Beyond loopback it needs an API key.")] = None,
-    api_key: Annotated[str | None, Option(help="The key that callers must give.")] = None,
-    allow_origin: Annotated[list[str] | None, Option(help="Another web origin that may call. Repeatable.")] = None,
-    model: Annotated[str | None, Option(help="A chat model: Hugging Face name or folder.")] = None,
-    recogniser: Annotated[str | None, Option(help="A Moonshine or Whisper model: name or folder.")] = None,
-    instructions: Annotated[str | None, Option(help="The system prompt, unless a call sets its own.")] = None,
-    turn_log: Annotated[Path | None, Option(help="Append each turn's timings to this JSON Lines file.")] = None,
-    config: Annotated[Path | None, Option(help="A TOML file of settings.")] = None,
-) -> None:
-    """Serve the voice page and the Realtime socket."""
-    flags = {name: value for name, value in locals().items() if name != "config"}
-    from mindpace.runtime.config import load_config
-
-    settings = load_config(config, **flags)
-    from mindpace.runtime import server
-
-    server.serve(settings)
-
-
-@app.command()
-def talk(
-    question: Annotated[Path | None, Option("--in", help="Ask this recording instead of using the microphone.")] = None,
-    answer: Annotated[Path | None, Option("--out", help="Where to save the answer to --in.")] = None,
-    url: Annotated[str | None, Option(help="The server to call. Default: start one.")] = None,
-    api_key: ClientKey = None,
-) -> None:
-    """Talk through the microphone, or answer one recording."""
-    if question and answer:
-        from mindpace.clients.file_talk import talk_file
-
-        talk_file(question, answer, url, api_key)
-    elif question or answer:
-        raise MindpaceError("--in and --out go together")
-    else:
-        from mindpace.clients.live_talk import talk_live
-
-        talk_live(url, api_key)
-
-
-@app.command()
-def train(
-    recipe: Annotated[str, Argument(help="What to train: voice.")],
-    out: Annotated[Path, Option(help="A new folder for the model, its checkpoints and its metrics.")],
-    size: Annotated[Literal["tiny", "cpu", "paper"] | None, Option(help="Default: cpu.")] = None,
-    data: Annotated[Path | None, Option(help="Your own data. Default: the recipe makes some.")] = None,
-    model: Annotated[str | None, Option(help="The pretrained model that the recipe builds on.")] = None,
-    start: Annotated[Path | None, Option("--from", help="Start from the weights of an earlier run.")] = None,
-    seed: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Default: 0.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
-    assignments: Annotated[list[str] | None, Option("--set", help="Change a setting: key=value. Repeatable.")] = None,
-) -> None:
-    """Train a model by a recipe."""
-    options = {name: value for name, value in locals().items() if name != "recipe" and value is not None}
-    from mindpace.training import recipes
-
-    recipes.train(recipe, **options)
-    print(f"The model is in {out}")
 
 
 @bench.command()
@@ -101,6 +29,10 @@ def latency(
     listen: Annotated[float | None, Option(help="Seconds of each reply to hear. Default: 8.")] = None,
     timeout: Annotated[float | None, Option(help="Seconds to wait for a reply. Default: 10.")] = None,
     limit: Annotated[int | None, Option(help="Use only the first so many cases.")] = None,
+    repeat: Annotated[int, Option(help="Go through the cases so many times.")] = 1,
+    eagerness: Annotated[
+        list[str] | None, Option(help="Measure the last server again with this semantic_vad. Repeatable.")
+    ] = None,
     api_key: ClientKey = None,
 ) -> None:
     """Time from the caller's last sound to the reply's first, with cut-offs, stalls and word error."""
@@ -111,7 +43,15 @@ def latency(
 
     settings = LatencySettings(**{name: given[name] for name in names if given[name] is not None})
     bench_latency(
-        url or (), audio=audio, json_path=json, plot_path=plot, api_key=api_key, limit=limit, settings=settings
+        url or (),
+        audio=audio,
+        json_path=json,
+        plot_path=plot,
+        api_key=api_key,
+        limit=limit,
+        repeat=repeat,
+        eagerness=given["eagerness"] or (),
+        settings=settings,
     )
 
 
@@ -153,12 +93,45 @@ def barge_in(
         raise typer.Exit(UNMET_STATUS)
 
 
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # A transcript may hold what the terminal's encoding lacks.
-    # Leave as on Ctrl-C, so that a converter or a server that this command started stops too.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        app(prog_name="mindpace")
-    except MindpaceError as error:
-        sys.exit(f"mindpace: {error}")
+@bench.command()
+def memory(
+    calls: Annotated[int, Option(help="How many calls to make.")] = 200,
+    silence_minutes: Annotated[int, Option(help="Minutes of silence to send in one call.")] = 60,
+    audio: Annotated[Path | None, Option(help="A folder of recordings. Default: built-in requests.")] = None,
+    json: Annotated[Path | None, Option(help="Write the results to this file.")] = None,
+) -> None:
+    """Memory, threads and open files over many calls and a long silence."""
+    from mindpace.benchmarks.memory import bench_memory
+
+    bench_memory(calls, silence_minutes, audio=audio, json_path=json)
+
+
+@bench.command()
+def voice(
+    voice: VoiceName = "rvq",
+    part: Annotated[list[str] | None, Option(help="Only this part: gate, controls or timing. Repeatable.")] = None,
+    limit: Annotated[int | None, Option(help="Use only the first so many sentences.")] = None,
+    json: Annotated[Path | None, Option(help="Write the results, with what was heard, to this file.")] = None,
+    device: Device = None,
+) -> None:
+    """A voice's word error, sound, controls and first audio, beside Piper's."""
+    from mindpace.benchmarks.voice.run import bench_voice
+
+    bench_voice(voice or "rvq", parts=part or (), limit=limit, json_path=json, device=device or "cpu")
+
+
+@bench.command()
+def codec(
+    model: Annotated[str, Option(help="mimi, or a folder in transformers' format.")] = "mimi",
+    device: Annotated[Literal["cpu", "cuda"], Option(help="Where the decoders run.")] = "cpu",
+    threads: Annotated[int, Option(min=1, help="Threads for each decoder.")] = 2,
+    steps: Annotated[int, Option(min=1, help="Frames to time with each decoder.")] = 100,
+    random_weights: Annotated[bool, Option("--random-weights", help="Download nothing.")] = False,
+    moshi_python: Annotated[Path | None, Option(help="The python of an environment that has moshi.")] = None,
+    out: Annotated[Path | None, Option("--json", "--out", help="Write the results to this file.")] = None,
+) -> None:
+    """Time one streamed codec frame beside other decoders."""
+    options = dict(locals())
+    from mindpace.benchmarks.codec.run import run
+
+    run(**options)

@@ -1,0 +1,1 @@
+"""The voice benchmark: clarity, sound, controls and first audio, beside Piper."""
