@@ -112,12 +112,13 @@ def voice(
     part: Annotated[list[str] | None, Option(help="Only this part: gate, controls or timing. Repeatable.")] = None,
     limit: Annotated[int | None, Option(help="Use only the first so many sentences.")] = None,
     json: Annotated[Path | None, Option(help="Write the results, with what was heard, to this file.")] = None,
+    whole: Annotated[bool, Option("--whole", help="Speak each sentence as one phrase, as `say` does.")] = False,
     device: Device = None,
 ) -> None:
     """A voice's word error, sound, controls and first audio, beside Piper's."""
     from mindpace.benchmarks.voice.run import bench_voice
 
-    bench_voice(voice or "rvq", parts=part or (), limit=limit, json_path=json, device=device or "cpu")
+    bench_voice(voice or "rvq", parts=part or (), limit=limit, json_path=json, device=device or "cpu", whole=whole)
 
 
 @bench.command()

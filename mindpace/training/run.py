@@ -87,7 +87,7 @@ def _decide(recipe: str, sizes: Mapping[Size, Settings], options: Options) -> tu
         "from": _existing("--from", options.start),
     }
     earlier = _earlier_run(options)
-    record = earlier or dict.fromkeys(asked) | {"size": "cpu", "seed": 0}
+    record: Json = earlier or dict.fromkeys(asked) | {"size": "cpu", "seed": 0}
     record = record | {key: value for key, value in asked.items() if value is not None}
     settings = sizes[record["size"]]
     if earlier:
