@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mindpace.articulation.piper_files import TEACHER, VOICE_FILES
 from mindpace.articulation.voice import Speech, Voice
+from mindpace.checkpoints import DESCRIPTION
 from mindpace.errors import MindpaceError
 
 PIPER, RVQ = "piper", "rvq"
@@ -47,14 +48,17 @@ def choose(name: str) -> Choice:
         return Choice(folder, _among(speakers, speaker or speakers[0], model))
     if name not in (shipped := speakers_in(SHIPPED)):
         known = ", ".join([RVQ, *shipped, PIPER])
-        raise MindpaceError(f"there is no voice {name!r}; use {known}, or a folder that `mindpace train voice` wrote")
+        raise MindpaceError(
+            f"there is no voice {name!r}; use {known}, or a folder with the {DESCRIPTION} that `train voice` writes"
+        )
     return Choice(SHIPPED, name)
 
 
 def _folder(name: str) -> Path | None:
+    """Only a folder that holds a model counts, so that one of recordings does not hide the speaker of its name."""
     try:
         path = Path(name).expanduser()
-        return path if name and path.is_dir() else None
+        return path if name and (path / DESCRIPTION).exists() else None
     except (OSError, RuntimeError):  # An over-long name, or the home of an unknown user.
         return None
 

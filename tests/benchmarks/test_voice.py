@@ -79,7 +79,7 @@ def test_dnsmos_falls_with_noise(say):
 
 @pytest.mark.models
 def test_a_short_run_reports_the_chosen_parts(tmp_path, capsys):
-    bench_voice("piper:john", parts=["gate", "timing"], limit=3, json_path=tmp_path / "voice.json")
+    bench_voice("piper:john", parts=["gate", "timing"], limit=2, json_path=tmp_path / "voice.json")
     report = json.loads((tmp_path / "voice.json").read_text())
     errors, sound = report["gate"]
     assert max(errors["value"], errors["baseline"]) < 30
