@@ -11,11 +11,12 @@ from pathlib import Path
 from rich.console import Console
 
 from mindpace.audio.files import read_audio, write_audio
+from mindpace.audio.folders import read_text
 from mindpace.benchmarks.barge_in.lineup import Server, line_up
 from mindpace.benchmarks.barge_in.overlaps import Overlaps, measure_overlaps
 from mindpace.benchmarks.barge_in.results import FORMAT_VERSION, Store
 from mindpace.benchmarks.barge_in.scenarios import BargeInSettings
-from mindpace.benchmarks.cases import RATE, read_text
+from mindpace.benchmarks.cases import RATE
 from mindpace.benchmarks.reports import ABSENT, ms_with_interval, rate_with_interval, save, save_json, side_by_side
 from mindpace.clients.realtime import CallFailed
 from mindpace.clients.terminal import printable

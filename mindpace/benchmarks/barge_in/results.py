@@ -12,10 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from mindpace.audio import Samples
 from mindpace.audio.files import prepare_output
+from mindpace.audio.folders import read_text
 from mindpace.benchmarks.barge_in.calls import Trial
 from mindpace.benchmarks.barge_in.scenarios import BargeInSettings, Kind, Scenario, Source
 from mindpace.benchmarks.barge_in.verdicts import Verdict
-from mindpace.benchmarks.cases import RATE, read_text
+from mindpace.benchmarks.cases import RATE
 from mindpace.benchmarks.reports import save, save_json
 from mindpace.benchmarks.timeline import in_ms
 from mindpace.clients.events import (

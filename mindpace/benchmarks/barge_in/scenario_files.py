@@ -9,8 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from mindpace.articulation.piper_files import VOICE_FILES
 from mindpace.audio import Samples
 from mindpace.audio.files import read_audio
+from mindpace.audio.folders import read_text
 from mindpace.benchmarks.barge_in.scenarios import (
     ECHOING,
     KINDS,
@@ -21,9 +23,9 @@ from mindpace.benchmarks.barge_in.scenarios import (
     Scenario,
     as_kind,
 )
-from mindpace.benchmarks.cases import RATE, read_text
+from mindpace.benchmarks.cases import RATE
 from mindpace.benchmarks.room import Echo
-from mindpace.benchmarks.spoken_requests import VOICE_MODELS, Request, spoken_steadily
+from mindpace.benchmarks.spoken_requests import Request, spoken_steadily
 from mindpace.errors import MindpaceError
 
 WITH_A_CLIP = tuple(kind for kind in KINDS if kind != "echo")
@@ -118,8 +120,8 @@ def _entry(place: str, table: dict[str, Any]) -> Entry:
         raise MindpaceError(f"{place}, key {'text or audio' if kind in SPOKEN else 'audio'}: missing")
     if entry.audio and "voice" in entry.model_fields_set:
         raise MindpaceError(f"{place}, key voice: it has no meaning beside audio")
-    if entry.voice.lower() not in VOICE_MODELS:
-        raise MindpaceError(f"{place}, key voice: {entry.voice!r} is unknown; use {', '.join(VOICE_MODELS)}")
+    if entry.voice.lower() not in VOICE_FILES:
+        raise MindpaceError(f"{place}, key voice: {entry.voice!r} is unknown; use {', '.join(VOICE_FILES)}")
     return entry
 
 
