@@ -10,7 +10,7 @@ from mindpace.errors import MindpaceError
 if TYPE_CHECKING:
     from mindpace.codec.tensor_codec import Codec
 
-__all__ = ["ArrayCodec", "State", "load", "load_for_arrays"]
+__all__ = ["ArrayCodec", "State", "has_cuda", "load", "load_for_arrays"]
 
 
 def load(name: str = "mimi", backend: str = "reference", *, exact: bool = False, threads: int = 2) -> "Codec":
@@ -28,7 +28,7 @@ def load_for_arrays(name: str = "mimi", device: str = "cpu", threads: int = 2) -
     """The quickest codec for `device` ("cpu", "cuda" or "auto"), on numpy arrays. On a CPU it never imports torch."""
     if device not in ("cpu", "cuda", "auto"):
         raise MindpaceError(f"the codec's device is cpu, cuda or auto, not {device!r}")
-    if device != "cpu" and _has_cuda():
+    if device != "cpu" and has_cuda():
         from mindpace.codec.tensor_codec import OnArrays
 
         return OnArrays(load(name, "triton"))
@@ -39,7 +39,8 @@ def load_for_arrays(name: str = "mimi", device: str = "cpu", threads: int = 2) -
     return OnnxCodec(exported(name), threads)
 
 
-def _has_cuda() -> bool:
+def has_cuda() -> bool:
+    """Whether the Triton back end has a GPU to run on."""
     if not (shutil.which("nvidia-smi") and find_spec("triton")):
         return False  # Known without the seconds that importing torch takes.
     import torch

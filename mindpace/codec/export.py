@@ -3,7 +3,6 @@
 import dataclasses
 import io
 import json
-import math
 import sys
 import warnings
 from pathlib import Path
@@ -17,12 +16,11 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from mindpace.codec.interface import Floats, State
-from mindpace.codec.network import Decoder
+from mindpace.codec.network import Decoder, TransposedConv
 from mindpace.codec.pretrained import read, streaming_decoder
 from mindpace.errors import MindpaceError
 
-BLOCK = 64  # Weights that share a scale. ONNX Runtime rounds the activations in the same blocks, row by row.
-LARGE = 2**19  # Smaller matrices meet many rows a frame: arithmetic bounds them, not memory, and fp32 is as quick.
+BLOCK = 32  # Weights that share a scale. ONNX Runtime rounds the activations in the same blocks, row by row.
 
 
 class _Flat(nn.Module):
@@ -43,14 +41,16 @@ def export(decoder: Decoder, target: Path, int8: bool) -> None:
     axes = {"codes": [0, 1, 2], "position": [0]}
     axes |= {f"tail_{index}": [0] for index in range(len(state.tails))}
     axes |= {f"ring_{index}": [0, 2] for index in range(len(state.rings))}
-    graphs = {
-        "decoder": _trace(_Flat(decoder), (codes, state.position, state.tails, state.rings), axes),
-        "quantiser": _trace(decoder.quantiser, (torch.zeros(2, 3, layout.latent_width),), {"latents": [0, 1]}),
-    }
-    for name, model in graphs.items():
-        if int8:
-            _round_weights(model)
-        onnx.save(model, target / f"{name}.onnx")
+    network = _trace(_Flat(decoder), (codes, state.position, state.tails, state.rings), axes)
+    quantiser = _trace(decoder.quantiser, (torch.zeros(2, 3, layout.latent_width),), {"latents": [0, 1]})
+    if int8:
+        # Up to the first transposed convolution, a frame is a row or two against nine tenths of the weights, so memory
+        # sets the pace. After it arithmetic does, fp32 is as quick, and rounding would be heard most.
+        last = next(index for index, layer in enumerate(decoder.layers) if isinstance(layer, TransposedConv))
+        _round_weights(network, scopes=tuple(f"/decoder/layers.{index}/" for index in range(last + 1)))
+        _round_weights(quantiser, scopes=("/",))
+    onnx.save(network, target / "decoder.onnx")
+    onnx.save(quantiser, target / "quantiser.onnx")
     (target / "layout.json").write_text(json.dumps(dataclasses.asdict(layout)))
 
 
@@ -63,21 +63,21 @@ def _trace(module: nn.Module, example: tuple[Any, ...], axes: dict[str, list[int
     return onnx.load_from_string(file.getvalue())
 
 
-def _round_weights(model: onnx.ModelProto) -> None:
-    """Large matrices become int8, and large look-up tables fp16."""
+def _round_weights(model: onnx.ModelProto, scopes: tuple[str, ...]) -> None:
+    """The matrices of the modules in `scopes` become int8, and all codebooks fp16."""
     graph = model.graph
-    large = {weight.name: weight for weight in graph.initializer if math.prod(weight.dims) >= LARGE}
+    matrices = {weight.name: weight for weight in graph.initializer if len(weight.dims) == 2}
     nodes, added = [], {}
     for node in graph.node:
-        if node.op_type == "MatMul" and (name := node.input[1]) in large:
-            inputs, outputs = large[name].dims
-            added[f"{name}.int8"], added[f"{name}.scales"] = _in_blocks(numpy_helper.to_array(large[name]).T)
+        if node.op_type == "MatMul" and node.name.startswith(scopes) and (name := node.input[1]) in matrices:
+            inputs, outputs = matrices[name].dims
+            added[f"{name}.int8"], added[f"{name}.scales"] = _in_blocks(numpy_helper.to_array(matrices[name]).T)
             arguments = [node.input[0], f"{name}.int8", f"{name}.scales"]
             # Unlike the u8s8 MatMulInteger, this neither saturates without VNNI nor shares a scale between slots.
             settings: dict[str, Any] = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
             nodes.append(helper.make_node("MatMulNBits", arguments, node.output, domain="com.microsoft", **settings))
-        elif node.op_type == "Gather" and (name := node.input[0]) in large:
-            added[f"{name}.fp16"] = numpy_helper.to_array(large[name]).astype(np.float16)
+        elif node.op_type == "Gather" and (name := node.input[0]) in matrices:
+            added[f"{name}.fp16"] = numpy_helper.to_array(matrices[name]).astype(np.float16)
             rows = f"{node.output[0]}.fp16"
             nodes.append(helper.make_node("Gather", [f"{name}.fp16", node.input[1]], [rows]))
             nodes.append(helper.make_node("Cast", [rows], node.output, to=onnx.TensorProto.FLOAT))

@@ -44,9 +44,9 @@ class _Seat:
         self._holder: Callable[[], State | None] = lambda: None
 
     def lend(self, state: State) -> None:
-        if (holder := self._holder()) is state:
+        if state.position is self.state.position:
             return
-        if holder is not None:
+        if (holder := self._holder()) and holder.position is self.state.position:
             vars(holder).update(vars(copy.deepcopy(self.state)))
         torch._foreach_copy_([*self.state.tails, *self.state.rings], [*state.tails, *state.rings])
         self.state.position.copy_(state.position)

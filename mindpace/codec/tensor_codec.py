@@ -74,7 +74,7 @@ class Codec(Dimensions, ABC):
 
         The state is updated in place. Slots that `active` marks False stay as they are, and give silence.
         """
-        self.layout.check_codes(codes.numpy(force=True), state)
+        self.layout.check_codes((codes.float() if codes.is_floating_point() else codes).numpy(force=True), state)
         batch, _, frames = codes.shape
         if active is None:
             active = torch.ones(batch, dtype=torch.bool, device=self.device)
@@ -119,7 +119,7 @@ class TorchBacked(Codec):
         super().__init__(name, decoder.layout, decoder.chain_of.device)
         self.decoder = decoder
         step: Step = partial(decoder.step, kernels=kernels)
-        self._run = GraphedStep(step) if graphs else step
+        self.step = GraphedStep(step) if graphs else step
 
     def init_state(self, batch: int = 1) -> State:
         self.layout.check_batch(batch)
@@ -128,7 +128,7 @@ class TorchBacked(Codec):
     def _step(self, codes: Tensor, state: State, active: Tensor, pcm: bool) -> Tensor:
         if not isinstance(state.position, Tensor) or state.position.device != self.device:
             raise MindpaceError("this state belongs to another back end")
-        return self._run(codes, state, active, pcm)
+        return self.step(codes, state, active, pcm)
 
     def _quantise(self, latents: Tensor, codebooks: int) -> Tensor:
         codes: Tensor = self.decoder.quantiser(latents, codebooks)

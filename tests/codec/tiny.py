@@ -1,4 +1,4 @@
-"""Small random codecs with awkward sizes, and the measures that the tests share."""
+"""Small random codecs with awkward sizes."""
 
 import torch
 
@@ -43,15 +43,11 @@ def save_tiny_mimi(folder, **settings):
     return str(folder)
 
 
-def random_codes(codec, batch, frames, seed=0):
-    generator = torch.Generator().manual_seed(seed)
-    return torch.randint(codec.codebook_size, (batch, codec.codebooks, frames), generator=generator)
-
-
 def streamed(codec, codes, chunks):
     state = codec.init_state(len(codes))
     return torch.cat([codec.decode(chunk, state)[0].cpu() for chunk in codes.split(chunks, dim=2)], dim=2)
 
 
-def snr_db(audio, reference):
-    return float(10 * torch.log10(reference.square().sum() / (audio - reference).square().sum()))
+def arrays_of(state, slot):
+    """Copies of all that one slot remembers."""
+    return [torch.as_tensor(memory[slot]).clone() for memory in (state.position, *state.tails, *state.rings)]

@@ -27,7 +27,7 @@ def linear(
 
 @triton.jit
 def _moments(x, row, rows, INPUTS: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_K: tl.constexpr):
-    """Each row's mean and variance, in one reading. Summing around the first value keeps a large mean from cancelling."""
+    """Each row's mean and variance, in one reading. Summing around its first value avoids cancellation."""
     origin = tl.load(x + row * INPUTS, row < rows, other=0.0)
     sums, squares = tl.zeros((BLOCK_M, BLOCK_K), tl.float32), tl.zeros((BLOCK_M, BLOCK_K), tl.float32)
     for start in range(0, INPUTS, BLOCK_K):

@@ -1,0 +1,1 @@
+"""The time that one streamed codec frame takes, beside other decoders."""
