@@ -16,7 +16,7 @@ TokenLimit = Annotated[int, Field(ge=1, le=4096)] | Literal["inf"]
 VoiceName = Annotated[Name, BeforeValidator(lambda voice: voice.get("id") if isinstance(voice, dict) else voice)]
 
 # Milliseconds of silence that end a turn, from surely complete to surely not.
-WAITS = {"high": (100, 800), "medium": (200, 1400), "auto": (200, 1400), "low": (400, 2500)}
+WAITS = {"high": (100, 800), "medium": (200, 1300), "auto": (200, 1300), "low": (400, 2500)}
 
 
 class Lenient(BaseModel):

@@ -11,14 +11,14 @@ from mindpace.formulation.prompt import Prompt
 from mindpace.formulation.recogniser import Transcript
 
 # Doubts, by the wait that they stand for.
-COMMA, BEAT, BREATH, HESITATION, UNFINISHED = 0.23, 0.35, 0.66, 0.85, 1.0
+COMMA, BEAT, AFTERTHOUGHT, BREATH, UNFINISHED = 0.24, 0.36, 0.53, 0.68, 1.0
 
 # A logistic regression on the logarithms of the three probabilities, fitted to whole and cut-off spoken requests.
 WEIGHTS = np.array([0.8, 0.27, 2.0])
 BIAS = 3.4
 # From the chance that the sentence is finished to the doubt. It is steep, because a hesitation lasts most of a
 # second: a wait that is only a little longer costs time and saves no turn.
-BY_CHANCE = ((0.04, 0.1, 0.6, 0.8, 0.9), (UNFINISHED, HESITATION, HESITATION, COMMA, 0))
+BY_CHANCE = ((0.5, 0.8, 0.9), (UNFINISHED, BEAT, 0))
 # A whole sentence that is unlikely to be the whole message is the lead-in to a request: "I am off to Rome."
 BY_MESSAGE = ((0.3, 0.8), (BREATH, 0))
 
@@ -28,7 +28,8 @@ STATEMENT = re.compile(
     r"(?:^|[.?!] )(?:i|we|my|our|he|she|it|they|an?|the|there|this|that|so|good"
     r"|because|since|although|if|when i|while|after|before|as|for)\b[^.?!]*[.!]$"
 )
-# A command is followed by an afterthought far more often than a question is.
+# A command is followed by an afterthought far more often than a question is, unless it is as curt as "Stop the music."
+BY_COMMAND_WORDS = ((3, 6), (COMMA, AFTERTHOUGHT))
 QUESTION = re.compile(
     r"\?$|(?:^|[.?!] )(?:wh(?:at|o|ere|en|y|ich)|how|is|are|do|does|did|can|could|should|would|will)\b[^.?!]*\.$"
 )
@@ -64,7 +65,8 @@ class Ending:
         evidence = np.log(np.maximum([self.sentence, self.message, transcript.last_word], 1e-6))
         chance = 1 / (1 + np.exp(-(WEIGHTS @ evidence + BIAS)))
         lead_in = BREATH if STATEMENT.search(text) else np.interp(self.message, *BY_MESSAGE)
-        return float(max(np.interp(chance, *BY_CHANCE), lead_in, 0 if QUESTION.search(text) else COMMA))
+        command = 0 if QUESTION.search(text) else np.interp(len(text.split()), *BY_COMMAND_WORDS)
+        return float(max(np.interp(chance, *BY_CHANCE), lead_in, command))
 
 
 def positions(chat: ChatFormat, prompt: Prompt) -> list[int]:

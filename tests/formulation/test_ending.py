@@ -1,6 +1,6 @@
 import pytest
 
-from mindpace.formulation.ending import BEAT, BREATH, COMMA, Ending
+from mindpace.formulation.ending import AFTERTHOUGHT, BEAT, BREATH, COMMA, Ending
 from mindpace.formulation.recogniser import Transcript
 
 SURE, UNSURE = Ending(sentence=0.8, message=0.98), Ending(sentence=1e-4, message=0.9)
@@ -10,7 +10,8 @@ SURE, UNSURE = Ending(sentence=0.8, message=0.98), Ending(sentence=1e-4, message
     ("ending", "transcript", "doubt"),
     [
         (SURE, Transcript("Where is the station?"), 0),
-        (SURE, Transcript("I am lost. Show me the station."), COMMA),
+        (SURE, Transcript("I am lost. Show me the station."), AFTERTHOUGHT),
+        (SURE, Transcript("Stop the music."), COMMA),
         (SURE, Transcript("How far is the station."), 0),
         (UNSURE, Transcript("Where is the?"), 1),
         (SURE, Transcript("Where can I find it?", last_word=0.03), 1),
