@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mindpace.articulation.piper_files import VOICE_FILES, fetch_voice
+from mindpace.articulation.piper_files import fetch_voice
 from mindpace.audio import Samples
 from mindpace.audio.files import read_audio, write_audio
 from mindpace.audio.levels import voiced_span
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from piper import PiperVoice
 
 VOICES = ("john", "kristin", "bryce", "ljspeech", "norman")
-VOICE_MODELS = VOICE_FILES
 LONGEST_PAUSE_MS = 10_000
 SENTENCE_GAP_MS = 200
 PEAK = 0.5

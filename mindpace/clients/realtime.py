@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Self, get_args
+from typing import Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from websockets.asyncio import client as websocket
@@ -33,6 +33,8 @@ LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 ANSWER_SECONDS = 15.0
 LARGEST_EVENT_BYTES = 32 * 2**20
 G711_RATE = 8_000
+
+Eagerness = Literal["low", "medium", "high"]
 
 
 class CallFailed(MindpaceError):
@@ -62,11 +64,15 @@ class Call:
     def output_format(self) -> WireFormat:
         return self._named_format("output") or WireFormat()
 
-    async def configure(self, *, instructions: str | None = None, manual_turns: bool = False) -> None:
-        """Ask for transcripts of the caller, and optionally for other instructions or for no turn detection."""
+    async def configure(
+        self, *, instructions: str | None = None, manual_turns: bool = False, eagerness: Eagerness | None = None
+    ) -> None:
+        """Ask for transcripts of the caller, and optionally for other instructions or another way of ending turns."""
         listening: Json = {"transcription": {"model": "whisper-1"}}
         if manual_turns:
             listening["turn_detection"] = None
+        elif eagerness:
+            listening["turn_detection"] = {"type": "semantic_vad", "eagerness": eagerness}
         session: Json = {"audio": {"input": listening}}
         if instructions is not None:
             session["instructions"] = instructions

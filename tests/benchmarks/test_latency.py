@@ -110,6 +110,17 @@ def test_reports_servers_side_by_side(audio, tmp_path, capsys):
     assert outputs["plot_path"].read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_last_server_is_measured_again_at_each_eagerness(audio):
+    with mock_server() as first, mock_server() as last:
+        results = bench_latency(
+            [first.url, last.url], audio=audio, limit=1, repeat=2, eagerness=["low"], settings=QUICK
+        )
+    assert [(result.server.endswith(", low"), len(result.turns)) for result in results] == [(0, 2), (0, 2), (1, 2)]
+    assert "semantic_vad" not in json.dumps(first.got("session.update"))
+    asked = last.got("session.update")[-1]["session"]["audio"]["input"]["turn_detection"]
+    assert asked == {"type": "semantic_vad", "eagerness": "low"}
+
+
 def test_mistakes_show_before_anything_is_measured(audio, tmp_path):
     with mock_server() as server, mock_server(api_key="secret") as locked:
         for urls, options, cause in [
@@ -124,7 +135,17 @@ def test_mistakes_show_before_anything_is_measured(audio, tmp_path):
     assert not server.audio()
 
 
-@pytest.mark.parametrize("wrong", [{"turns": "both"}, {"turns_per_call": 0}, {"listen": -1}, {"timeout": np.nan}])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"turns": "both"},
+        {"turns_per_call": 0},
+        {"listen": -1},
+        {"timeout": np.nan},
+        {"eagerness": "keen"},
+        {"eagerness": "low", "turns": "manual"},
+    ],
+)
 def test_wrong_settings_name_the_option(wrong):
     with pytest.raises(MindpaceError, match=f"--{next(iter(wrong)).replace('_', '-')} must"):
         LatencySettings(**wrong)

@@ -130,3 +130,8 @@ def test_summary():
     assert summary.stage_medians_ms == {"detect": 20, "wait": 5}
     assert (summary.longest_stall_ms, summary.long_stalls, summary.word_error) == (101, 1, 0.5)
     assert summarise([answered(200, reference="no transcripts")]).word_error is None
+
+
+def test_drift_compares_the_end_of_a_long_call_with_its_middle():
+    call = [answered(ms) for ms in [50] * 40 + [200] * 20 + [300] * 20]
+    assert (summarise(call).drift, summarise(call[:-1]).drift) == (1.5, None)

@@ -12,12 +12,11 @@ from mindpace.audio.levels import voiced_span
 from mindpace.benchmarks.cases import RATE
 from mindpace.benchmarks.latency.calls import INSTRUCTIONS as BRIEF_INSTRUCTIONS
 from mindpace.benchmarks.room import Echo
-from mindpace.clients.realtime import Call
+from mindpace.clients.realtime import Call, Eagerness
 from mindpace.errors import MindpaceError
 
 Kind = Literal["interruption", "backchannel", "noise", "echo", "echo-interruption", "hesitation", "one-word", "silence"]
 Source = Literal["built-in", "recorded", "own"]
-Eagerness = Literal["low", "medium", "high"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 INTERRUPTING: tuple[Kind, ...] = ("interruption", "echo-interruption")
@@ -90,10 +89,7 @@ class BargeInSettings:
         return self.instructions or (INSTRUCTIONS if kind is None or kind in OVER_A_REPLY else BRIEF_INSTRUCTIONS)
 
     async def configure(self, call: Call, kind: Kind | None = None) -> None:
-        await call.configure(instructions=self.instructions_for(kind))
-        if self.eagerness:
-            detection = {"type": "semantic_vad", "eagerness": self.eagerness}
-            await call.update_session({"audio": {"input": {"turn_detection": detection}}})
+        await call.configure(instructions=self.instructions_for(kind), eagerness=self.eagerness)
 
 
 def as_kind(name: str) -> Kind:

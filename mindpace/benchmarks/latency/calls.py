@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from mindpace.audio.formats import resample
 from mindpace.benchmarks.caller import Caller, caller_on
@@ -14,7 +14,7 @@ from mindpace.benchmarks.latency.turns import Exchange, Turn, score_turn
 from mindpace.benchmarks.servers import dial
 from mindpace.benchmarks.timeline import Timeline
 from mindpace.clients.events import CallerTranscript, ReplyDone, TurnCommitted
-from mindpace.clients.realtime import Call, CallFailed
+from mindpace.clients.realtime import Call, CallFailed, Eagerness
 from mindpace.errors import MindpaceError
 
 INSTRUCTIONS = "You are a helpful voice assistant. Answer in one or two short spoken sentences."
@@ -32,16 +32,23 @@ class LatencySettings:
     listen: float = 8.0
     timeout: float = 10.0
     gap: float = 1.0
+    eagerness: Eagerness | None = None
 
     def __post_init__(self) -> None:
         if self.turns not in ("server", "manual"):
             raise MindpaceError(f"--turns must be server or manual, not {self.turns!r}")
+        if self.eagerness and self.turns == "manual":
+            raise MindpaceError("--eagerness must go with --turns server")
+        if self.eagerness not in (None, *get_args(Eagerness)):
+            raise MindpaceError(f"--eagerness must be low, medium or high, not {self.eagerness!r}")
         for name in ("turns_per_call", "listen", "timeout", "gap"):
             if not 0 < (value := getattr(self, name)) < math.inf:
                 raise MindpaceError(f"--{name.replace('_', '-')} must be a number above zero, not {value}")
 
     async def configure(self, call: Call) -> None:
-        await call.configure(instructions=self.instructions, manual_turns=self.turns == "manual")
+        await call.configure(
+            instructions=self.instructions, manual_turns=self.turns == "manual", eagerness=self.eagerness
+        )
 
 
 async def measure(

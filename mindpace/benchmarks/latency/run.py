@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -17,10 +18,12 @@ from mindpace.benchmarks.latency.turns import Turn
 from mindpace.benchmarks.servers import check_server, server_name
 from mindpace.benchmarks.spoken_requests import spoken_requests
 from mindpace.clients.local_server import given_or_local_server
+from mindpace.clients.realtime import Eagerness
 from mindpace.clients.terminal import printable
 from mindpace.errors import MindpaceError
 
 DEFAULTS = LatencySettings()
+MOST_TURNS = 10_000
 
 
 def bench_latency(
@@ -31,26 +34,34 @@ def bench_latency(
     plot_path: Path | None = None,
     api_key: str | None = None,
     limit: int | None = None,
+    repeat: int = 1,
+    eagerness: Sequence[Eagerness] = (),
     settings: LatencySettings = DEFAULTS,
 ) -> list[ServerResult]:
-    """Measure the servers one after the other, or a local one if none is given, and print the table."""
-    if limit is not None and limit < 1:
-        raise MindpaceError(f"--limit must be at least 1, not {limit}")
+    """Measure the servers one after the other, or a local one if none is given, and print the table.
+
+    The last server is then measured again at each `eagerness`.
+    """
+    for option, count in (("limit", limit), ("repeat", repeat)):
+        if count is not None and not 1 <= count <= MOST_TURNS:
+            raise MindpaceError(f"--{option} must be between 1 and {MOST_TURNS}, not {count}")
+    servers: Sequence[str | None] = urls or [None]
+    runs = [(server, settings) for server in servers]
+    runs += [(servers[-1], replace(settings, eagerness=level)) for level in dict.fromkeys(eagerness)]
     if json_path:
         prepare_output(json_path)
     if plot_path:
         prepare_output(plot_path, PLOT_SUFFIXES)
     for url in dict.fromkeys(urls):
         asyncio.run(check_server(url, api_key, settings.configure))
-    cases = load_cases(audio or spoken_requests(), limit)
+    cases = load_cases(audio or spoken_requests(), limit) * repeat
 
     results = []
-    servers: Sequence[str | None] = urls or [None]
-    for given in servers:
-        name = server_name(given)
+    for given, asked in runs:
+        name = server_name(given) + (f", {asked.eagerness}" if asked.eagerness else "")
         with given_or_local_server(given, api_key) as (url, key):
             print(f"{name}: warming up", file=sys.stderr)
-            turns = asyncio.run(measure(url, key, cases, settings, _progress(name, len(cases))))
+            turns = asyncio.run(measure(url, key, cases, asked, _progress(name, len(cases))))
         results.append(ServerResult(name, summarise(turns), turns))
         if json_path:  # After each server, so that stopping a long run does not lose the finished ones.
             write_json(json_path, results, settings, audio)

@@ -9,6 +9,8 @@ from mindpace.benchmarks.latency.turns import Turn
 from mindpace.measures import Estimate, percentile, proportion, word_error
 
 LONG_STALL_MS = 100
+SETTLED = slice(40, 60)  # By these turns of a call, its history is as long as a server is likely to keep.
+LATEST = slice(-20, None)
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Summary:
     server_minus_client_worst_ms: float | None
     stage_medians_ms: dict[str, float]
     worst_microphone_lag_ms: float
+    drift: float | None
+    """In the longest call, if it has 80 turns: the median of the last 20 over that of turns 41 to 60."""
 
 
 def summarise(turns: list[Turn]) -> Summary:
@@ -70,6 +74,7 @@ def summarise(turns: list[Turn]) -> Summary:
             stage: median(turn.stages_ms[stage] for turn in turns if stage in turn.stages_ms) for stage in stages
         },
         worst_microphone_lag_ms=max(turn.microphone_lag_ms for turn in turns),
+        drift=_drift(turns),
     )
 
 
@@ -83,6 +88,14 @@ def ratio(percentiles: Percentiles | None, baseline: Percentiles | None, name: s
 
 def _percentiles(latencies: list[float]) -> Percentiles:
     return Percentiles(percentile(latencies, 50), percentile(latencies, 95))
+
+
+def _drift(turns: list[Turn]) -> float | None:
+    [(longest, _)] = Counter(turn.call for turn in turns).most_common(1)
+    latencies = [turn.first_packet_ms or math.inf for turn in turns if turn.call == longest]
+    if len(latencies[SETTLED.stop :]) < -LATEST.start:
+        return None
+    return median(latencies[LATEST]) / median(latencies[SETTLED])
 
 
 def _word_error(turns: list[Turn]) -> float | None:
