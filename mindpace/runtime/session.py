@@ -77,7 +77,7 @@ class Session:
     def _update(self, changes: protocol.Json) -> None:
         before = self._call.settings
         with explained("session"):
-            self._call.settings = before.updated(changes)
+            self._call.settings = self._responder.admit(before.updated(changes))
         self._hearing.configure()
         self._announce_settings("updated")
         if self._call.settings.instructions != before.instructions:

@@ -1,6 +1,7 @@
 """Bad input and failing models: each gets a clear answer, and the call goes on."""
 
 import asyncio
+import gc
 import json
 import threading
 import time
@@ -9,7 +10,7 @@ import pytest
 from websockets.exceptions import ConnectionClosedError
 
 from mindpace.core.protocol import MAX_EVENT_BYTES, MAX_FRAME_BYTES
-from tests.line import dial, said
+from tests.line import PATIENCE, dial, said
 from tests.scripted import scripted_server, tones
 
 
@@ -133,6 +134,21 @@ async def test_hanging_up_ends_the_reply_and_leaves_nothing_behind(server):
     assert server.model.prompts[-1] == [("system", "Be brief."), ("user", "trains")]
     assert [record.status for record in server.records] == ["cancelled", "completed"]
     assert server.voice.said.count("penguins") < 100
+
+
+async def test_calls_that_end_at_any_point_leave_no_task(server):
+    def tasks():
+        return {task for task in gc.get_objects() if issubclass(type(task), asyncio.Task) and not task.done()}
+
+    before = tasks()
+    for sounds in ("0.1", "where is", "where is 0.1", "hello 2", "hello 2 yeah"):
+        async with dial(server.url) as line:
+            await line.speak(tones(sounds))
+            await line.settle()
+    async with asyncio.timeout(PATIENCE):
+        while tasks() - before:  # noqa: ASYNC110 They are on the server's loop, in another thread.
+            await asyncio.sleep(0.05)
+    assert server.model.open_caches == 0
 
 
 async def test_a_long_call_keeps_its_instructions_and_reuses_its_cache():

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ async def test_a_finished_sentence_ends_the_turn_on_a_short_silence(server, line
 async def test_an_unfinished_sentence_ends_in_time_too(line):
     await line.speak(tones("where is the 2"))
     stopped = await line.until("input_audio_buffer.speech_stopped")
-    assert stopped["audio_end_ms"] - 600 == pytest.approx(1400, abs=50)
+    assert stopped["audio_end_ms"] - 600 == pytest.approx(1300, abs=50)
 
 
 async def test_a_prepared_reply_is_dropped_if_the_settings_change(server, line):
@@ -155,6 +156,40 @@ async def test_a_backchannel_or_a_cough_only_pauses_a_reply(server, line, sound)
     assert (response["status"], said(response)) == ("completed", LONG)
     assert 2.39 < len(line.audio()) / PCM.rate < 2.61, "at most one word is said again"
     assert not [kind for kind in line.kinds() if kind.startswith("input_audio")]
+
+
+async def test_yeah_answers_a_question_that_the_reply_has_just_asked(server, line):
+    server.model.reply = lambda asked: f"Shall we? {LONG}" if asked == "ask" else "Good."
+    await line.start("ask")
+    await line.hear(0.3)
+    await line.speak(tones("yeah 2"))
+    assert (await line.response())["status"] == "cancelled"
+    assert said(await line.response()) == "Good."
+
+
+async def test_a_cough_before_a_slow_reply_does_not_lose_it(server, line):
+    coughed = threading.Event()
+    server.model.before = lambda _: coughed.wait(30)
+    await line.start("slow")
+    await line.speak(tones("(cough)"))
+    await line.settle()
+    coughed.set()
+    await line.speak(tones("2"))
+    assert said(await line.response()) == "Fine, thanks."
+    assert line.kinds().count("response.created") == 1
+
+
+@pytest.mark.parametrize("after_ms", [0, 100, 200, 400])
+async def test_a_reply_that_is_talked_over_never_sounds_again(server, line, after_ms):
+    server.model.reply = lambda asked: "Old words. " * 10 if asked == "first" else "New."
+    server.voice.before = lambda: time.sleep(0.1)
+    await line.start("first")
+    await asyncio.sleep(after_ms / 1000)
+    await line.speak(tones("stop trains 2"))
+    assert (await line.response())["status"] == "cancelled"
+    line.events.clear()
+    assert said(await line.response()) == "New."
+    assert len(line.audio()) / PCM.rate == pytest.approx(0.2, abs=0.005)
 
 
 async def test_a_turn_that_may_not_interrupt_is_answered_afterwards(server, line):

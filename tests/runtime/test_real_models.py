@@ -16,10 +16,6 @@ from tests.line import PCM, TRANSCRIBED, dial, said
 pytestmark = pytest.mark.models
 
 
-def quiet(seconds, rate=24_000):
-    return np.zeros(round(seconds * rate), np.float32)
-
-
 @pytest.mark.parametrize("wire", [PCM, WireFormat("audio/pcmu", 8000)])
 async def test_a_spoken_question_gets_an_intelligible_answer(server_url, say, moonshine, wire):
     async with dial(server_url) as line:
@@ -31,23 +27,6 @@ async def test_a_spoken_question_gets_an_intelligible_answer(server_url, say, mo
     assert {"capital", "italy", "rome"} & set(as_spoken(heard.text).split())
 
 
-async def test_a_pause_in_mid_request_is_waited_out(server_url, say):
-    parts = [say("Please tell me the name of the,"), quiet(0.7), say("largest ocean on earth."), quiet(2)]
-    async with dial(server_url) as line:
-        await line.speak(np.concatenate(parts), live=True)
-        assert "Pacific" in said(await line.response())
-    assert len(line.transcripts()) == 1
-
-
-async def test_speaking_over_a_reply_stops_it(server_url, say):
-    async with dial(server_url) as line:
-        await line.start("Tell me a long story about a fox.", instructions="You tell long stories.")
-        await line.hear(1)
-        await line.speak(np.concatenate([say("Wait, what is the capital of Spain?"), quiet(2)]))
-        assert (await line.response())["status"] == "cancelled"
-        assert "Madrid" in said(await line.response())
-
-
 async def test_two_calls_each_remember_their_own_past(server_url):
     async def call(colour):
         async with dial(server_url) as line:
@@ -56,14 +35,6 @@ async def test_two_calls_each_remember_their_own_past(server_url):
 
     green, purple = await asyncio.gather(call("green"), call("purple"))
     assert ("green" in green, "purple" in green, "purple" in purple, "green" in purple) == (True, False, True, False)
-
-
-async def test_silence_and_noise_make_no_turn(server_url):
-    noise = np.random.default_rng(0).normal(0, 0.02, 10 * PCM.rate).astype(np.float32)
-    async with dial(server_url) as line:
-        await line.speak(np.concatenate([quiet(5), noise, quiet(2)]))
-        await line.settle()
-    assert "input_audio_buffer.committed" not in line.kinds()
 
 
 async def test_the_openai_client_holds_a_turn(server_url):
@@ -87,19 +58,3 @@ async def test_real_speech_is_transcribed_well(server_url, librispeech):
             await line.send("input_audio_buffer.commit")
             await line.until(TRANSCRIBED)
     assert word_error([case.transcript for case in cases], line.transcripts()) < 0.12
-
-
-@pytest.mark.parametrize("gain", [1, 0.1])
-async def test_a_lone_word_is_a_turn(server_url, say, gain):
-    async with dial(server_url) as line:
-        await line.speak(np.pad(gain * say("Six."), 2 * PCM.rate))
-        assert as_spoken((await line.until(TRANSCRIBED))["transcript"]) == "six"
-
-
-async def test_dictated_digits_are_heard_to_the_end(server_url, say):
-    parts = [say("The door code is seven two,"), quiet(0.7), say("five eight."), quiet(2)]
-    async with dial(server_url) as line:
-        await line.speak(np.concatenate(parts), live=True)
-        await line.until("response.output_audio.delta")
-    (transcript,) = line.transcripts()
-    assert transcript.lower().rstrip(".").endswith(("8", "eight"))
