@@ -39,6 +39,7 @@ def test_pairing_finds_a_small_steady_difference_and_a_direction_needs_the_whole
     assert (noisy.change.value, noisy.met) == (pytest.approx(0.1), False)
     assert noisy.change.high - noisy.change.low == pytest.approx(2 * 1.96 / 30**0.5, rel=0.15)
     assert not difference("", [math.nan], [1], readings.UP).met
+    assert not difference("", [2], [1], readings.UP).met
     assert ratio("", [1, 2, 90], [3, 5, 6], Target("<=", 0.5)).change.value == 0.4
 
 

@@ -61,6 +61,8 @@ def ratio(figure: str, values: Sequence[float], baseline: Sequence[float], targe
 
 
 def _bootstrap(rows: NDArray[np.float64], statistic: Callable[[NDArray[np.float64]], np.floating]) -> Estimate:
+    if rows.shape[1] < 2:  # One pair says nothing about the spread.
+        return Estimate(float(statistic(rows)), math.nan, math.nan)
     draws = np.random.default_rng(0).integers(rows.shape[1], size=(RESAMPLES, rows.shape[1]))
     low, high = np.quantile([statistic(rows[:, draw]) for draw in draws], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return Estimate(float(statistic(rows)), float(low), float(high))

@@ -24,8 +24,8 @@ UP, DOWN = Target(">", 0), Target("<", 0)
 # Each control, what it should move, and its settings with the way in which each should move that.
 CONTROLS = {
     "pace": ("speech, s", judges.speech_seconds, {0.8: UP, 1.25: DOWN}),
-    "pitch": ("median pitch, st", judges.median_pitch, {-2.0: DOWN, 2.0: UP}),
-    "liveliness": ("pitch spread, st", judges.pitch_spread, {0.5: DOWN, 1.5: UP}),
+    "pitch": ("median, st", judges.median_pitch, {-2.0: DOWN, 2.0: UP}),
+    "liveliness": ("spread, st", judges.pitch_spread, {0.5: DOWN, 1.5: UP}),
 }
 
 Item = TypeVar("Item")
@@ -86,7 +86,7 @@ def controlled(neutral: Reading, read_with: Callable[[str, Controls], Reading]) 
             name = f"{control} {setting:g}"
             reading = read_with(name, Controls(**{control: setting}))
             yield difference(f"{name}: {quantity}", [measure(clip) for clip in reading.clips], before, direction)
-            yield _word_error(f"{name}: word error, %", reading, neutral, CONTROL_WORD_ERROR)
+            yield _word_error(f"{name}: errors, %", reading, neutral, CONTROL_WORD_ERROR)
 
 
 def with_progress(items: Sequence[Item], name: str) -> Iterable[Item]:

@@ -1,5 +1,6 @@
 """Runs the chosen parts of the voice benchmark, and reports."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -107,7 +108,8 @@ def _table(part: str, comparisons: Sequence[Comparison]) -> Table:
     for name in (*names, f"{change}, 95%", "Target", ""):
         table.add_column(name, justify="right", no_wrap=True)
     for row in comparisons:
-        estimate = f"{row.change.value:.2f} [{row.change.low:.2f}, {row.change.high:.2f}]"
+        interval = "" if math.isnan(row.change.low) else f" [{row.change.low:.2f}, {row.change.high:.2f}]"
+        estimate = f"{row.change.value:.2f}{interval}"
         target = f"{row.target.relation} {row.target.bound:g}"
         cells = row.figure, f"{row.value:.2f}", f"{row.baseline:.2f}", estimate, target, "met" if row.met else "missed"
         table.add_row(*map(Text, cells))

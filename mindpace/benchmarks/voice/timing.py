@@ -33,8 +33,8 @@ def first_audio(voice: Voice, teacher: Voice, phrases: Sequence[str], threads: i
         [partial(_stream, voice), partial(_stream, teacher), lambda phrase: list(plain.synthesize(phrase))], phrases
     )
     return [
-        ratio("Beside Piper, streamed", ours, streamed, HALF),
-        ratio("Beside piper-tts, whole phrase", ours, whole, HALF),
+        ratio("Streamed Piper", ours, streamed, HALF),
+        ratio("Plain piper-tts", ours, whole, HALF),
     ]
 
 
