@@ -1,0 +1,1 @@
+"""Trains the RVQ voice, from a teacher's speech or from recordings."""
