@@ -54,6 +54,11 @@ class Item:
         """Keep the words that were more than half spoken by then."""
         self.text = "".join(word.text for word in self.words if (word.start + word.end) / 2 < seconds)
 
+    def repeat_last_word(self, seconds: float) -> None:
+        """The last word starts again after so much of it. Unless most of it was heard, only the new try counts."""
+        if self.words and seconds < ((word := self.words[-1]).end - word.start) / 2:
+            self.words[-1] = TimedWord(word.text, word.start + seconds, word.end + seconds)
+
     def truncate(self, seconds: float) -> None:
         """The client says how much it played. It cannot have played more than it has."""
         if self.words and (seconds < self.seconds or self.status == "incomplete"):

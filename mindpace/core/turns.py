@@ -107,6 +107,7 @@ class Action(Enum):
     ANNOUNCE = auto()  # The caller has the floor.
     PAUSE_REPLY = auto()
     RESUME_REPLY = auto()  # Forget the audio: it was no interruption.
+    SILENCE_REPLY = auto()  # It began when the caller already had the floor.
     FOLLOW = auto()  # Bring the running transcript up to date.
     SPECULATE = auto()  # Finish the transcript, judge it and prepare a reply.
     REWIND = auto()  # The caller went on.
@@ -120,7 +121,9 @@ def advance(rules: Rules, state: State, event: Event) -> tuple[State, list[Actio
         return _idle(rules, state, event) if isinstance(event, Frame) else (state, [])
     turn, actions = _listen(rules, state, event)
     reply_gone = isinstance(event, Frame) and not event.replying
-    if turn.overlap and (turn.words is Words.REQUEST or reply_gone):
+    if isinstance(event, Frame) and event.replying and _holds_floor(rules, turn):
+        actions = [Action.SILENCE_REPLY, *actions]
+    elif turn.overlap and (turn.words is Words.REQUEST or reply_gone):
         turn, actions = replace(turn, overlap=False), [Action.ANNOUNCE, *actions]
     elif turn.overlap and turn.words is Words.SHORT_REQUEST and _has_waited(turn, SHORT_REQUEST_WAIT):
         # It is judged again, now that the language model is free to do so.
@@ -170,6 +173,11 @@ def _listen(rules: Rules, turn: Turn, event: Event) -> tuple[Turn, list[Action]]
     if not turn.pausing and (turn.muted or turn.now - turn.last_voice >= rules.dip):
         return replace(turn, pausing=True, asked=turn.now), [Action.SPECULATE]
     return turn, []
+
+
+def _holds_floor(rules: Rules, turn: Turn) -> bool:
+    asks = turn.words in (Words.SHORT_REQUEST, Words.REQUEST)
+    return rules.automatic and rules.interrupts and not turn.overlap and asks
 
 
 def _ending(rules: Rules, turn: Turn) -> Action | None:

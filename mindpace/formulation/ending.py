@@ -43,9 +43,8 @@ SHORT_ANSWER = re.compile(rf"(?:{FORMULA}\W+){{1,3}}|(?!{OPENER})\w+\W+")
 GREETING = re.compile(r"(?:hello|hi|ok|okay|alright)\b")  # As often the start of a turn as all of it.
 # Any number of digits reads as complete, and people dictate them in groups.
 DIGIT = r"(?:\d|\b(?:zero|oh|one|two|three|four|five|six|seven|eight|nine)\b)"
-DICTATION = re.compile(
-    rf"(?:\b(?:number|code|pin|id|phone|card|account|reference|extension)\b[^.?!]*{DIGIT}|{DIGIT}[ ,-]+{DIGIT})[.!]$"
-)
+DICTATED = r"(?:number|code|pin|id|phone|card|account|reference|extension|call|dial)"
+DICTATION = re.compile(rf"(?:\b{DICTATED}\b[^.?!]*{DIGIT}|{DIGIT}[ ,-]+{DIGIT}|^\d{{2,}})[.!]$|\b{DICTATED} is \d+\?$")
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 from mindpace.audio import Samples
 from mindpace.audio.formats import Resampler
 from mindpace.core.clock import FRAME, RATE
+from mindpace.runtime.playout import LEAD_SECONDS
 
 LONGEST_DELAY = 50 * FRAME  # 0.8 s: the line's delay, and the client's buffers.
 WINDOW = 30 * FRAME  # Correlated with what was sent.
 HISTORY = LONGEST_DELAY + WINDOW
+LEAD = round(LEAD_SECONDS * RATE)
+JITTER = 4 * FRAME
 EARLY = FRAME // 2  # The filter starts this long before the echo's peak,
 PARTS = 8  # and covers this many frames of the room's response.
 
@@ -39,16 +42,27 @@ class EchoCanceller:
         self._silent_for = HISTORY
         self._path: _Path | None = None
         self._delay = self._found_frames = self._caller_frames = 0
+        self._listened = False
+        self._backlog = 0
 
     def play(self, samples: Samples, rate: int) -> None:
         """Audio that was sent. It is taken to play after what was sent before, and no earlier than now."""
         if rate not in self._resamplers:
             self._resamplers[rate] = Resampler(rate, RATE)
-        if len(self._sent) < 2 * HISTORY:  # A muted microphone stops the clock that drains it.
-            self._sent = np.concatenate([self._sent, self._resamplers[rate].feed(samples)])
+        self._sent = np.concatenate([self._sent, self._resamplers[rate].feed(samples)])[-4 * HISTORY :]
+        if self._listened:
+            self._listened = False
+            self._skip_gap()
+
+    def _skip_gap(self) -> None:
+        """The microphone is the clock that drains what was sent. Late audio catches up at once; lost audio never."""
+        before, self._backlog = self._backlog, len(self._sent) - HISTORY
+        if min(before, self._backlog) > LEAD + JITTER and self._backlog > before - JITTER:
+            self._sent, self._backlog = self._sent[-(HISTORY + LEAD) :], LEAD
 
     def clean(self, frame: Samples) -> Samples | None:
         """The next frame without its echo, or None if it holds nothing else."""
+        self._listened = True
         self._silent_for = 0 if len(self._sent) > HISTORY else self._silent_for + FRAME
         self._sent = np.concatenate([self._sent[FRAME:], np.zeros(max(0, HISTORY + FRAME - len(self._sent)), "f4")])
         self._heard = np.concatenate([self._heard[FRAME:], frame])

@@ -89,7 +89,7 @@ class Hearing:
 
     def _hear(self, frame: Samples, sound: Sound, spoken_at: float) -> None:
         self._unclaimed.append((frame, sound))
-        self._advance(turns.Frame(self._clock, sound, replying=self._responder.active is not None))
+        self._advance(turns.Frame(self._clock, sound, replying=self._responder.reply is not None))
         if self._turn and sound is Sound.VOICE:
             self._claim(self._turn)
             self._turn.note_voice(spoken_at)
@@ -102,7 +102,7 @@ class Hearing:
             self._act(action)
 
     def _act(self, action: Action) -> None:
-        turn, reply = self._turn, self._responder.active
+        turn, reply = self._turn, self._responder.reply
         match action:
             case Action.BEGIN:
                 self._begin()
@@ -113,6 +113,8 @@ class Hearing:
                 self._emit("speech_started", item_id=turn.item_id, audio_start_ms=milliseconds(turn.start))
                 if self._rules.interrupts:
                     self._responder.interrupt("turn_detected")
+            case Action.SILENCE_REPLY:
+                self._responder.interrupt("turn_detected")
             case Action.FOLLOW if turn and not turn.busy:
                 self._claim(turn)
                 turn.run(self._follow(turn, self._clock))
@@ -179,8 +181,8 @@ class Hearing:
         self._advance(turns.Judged(upto, ending.doubt(transcript) if ending else UNJUDGED))
 
     def _classify(self, text: str, last_word: float | None) -> Words:
-        recent = self._responder.active.item.words[-3:] if self._responder.active else []
-        return classify(text, last_word, answering=any("?" in word.text for word in recent))
+        reply = self._responder.reply
+        return classify(text, last_word, answering=reply is not None and reply.asking)
 
     def _show(self, turn: OpenTurn, words: str) -> None:
         if turn.announced and (delta := turn.unshown(words)):

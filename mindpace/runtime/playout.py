@@ -1,6 +1,8 @@
 """Holds a reply's audio on the server, and lets it out in real time."""
 
+import math
 from collections import deque
+from itertools import takewhile
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from mindpace.core.pacer import Pacer
 from mindpace.runtime.speaker import Spoken
 
 LEAD_SECONDS = 0.1
+ANSWER_EARLY, ANSWER_LATE = 0.8, 1.5  # Seconds around the last word of a question in which people answer it.
 
 
 class Playout:
@@ -19,6 +22,7 @@ class Playout:
         self._audio = np.zeros(0, np.float32)
         self._words: deque[TimedWord] = deque()
         self._paused = False
+        self._asked_at = -math.inf
         self._word_so_far = self._audio  # What has been sent of the word that is sounding.
         self.repeated = 0.0
         """Seconds sent twice. Later words sound that much later than the voice planned."""
@@ -34,6 +38,12 @@ class Playout:
     @property
     def longest_stall(self) -> float:
         return self._pacer.longest_stall / self._rate
+
+    @property
+    def asking(self) -> bool:
+        """Whether the reply has just asked a question, or is about to finish one."""
+        soon = takewhile(lambda word: word.start + self.repeated < self.sent + ANSWER_EARLY, self._words)
+        return self.sent - self._asked_at < ANSWER_LATE or any("?" in word.text for word in soon)
 
     def played(self, now: float) -> float:
         return self._pacer.played(round(now * self._rate)) / self._rate
@@ -65,6 +75,7 @@ class Playout:
         while self._words and (self._words[0].start + self.repeated < self.sent or (last and self.empty)):
             word = self._words.popleft()
             words.append(TimedWord(word.text, word.start + self.repeated, word.end + self.repeated))
+            self._asked_at = words[-1].end if "?" in word.text else self._asked_at
         self._word_so_far = np.concatenate([self._word_so_far, audio])
         if words:
             sent_of_word = max(0, round((self.sent - words[-1].start) * self._rate))

@@ -29,6 +29,11 @@ class Responder:
         self._owed = False
         self._voice: str | None = None  # The one that the caller has heard.
 
+    @property
+    def reply(self) -> Response | None:
+        """The active response, if it addresses the caller."""
+        return None if self.active is None or self.active.in_background else self.active
+
     def admit(self, settings: Settings) -> Settings:
         """The voice cannot change once it has spoken. That is no error, since some clients hang up at one."""
         return settings if self._voice is None else settings.updated({"audio": {"output": {"voice": self._voice}}})
@@ -89,8 +94,8 @@ class Responder:
     def interrupt(self, reason: CancelReason) -> None:
         """The caller has taken the floor, or gone: nothing that was due is said any more."""
         self._owed = False
-        if self.active:
-            self.active.cancel(reason)
+        if response := self.reply if reason == "turn_detected" else self.active:
+            response.cancel(reason)
 
     def prefill(self, words: str = "", *, trim: bool = False) -> None:
         if self.active is None:

@@ -50,11 +50,22 @@ class Response:
         events.open()
         self._tasks = [asyncio.create_task(self._collect()), asyncio.create_task(self._pace())]
 
+    @property
+    def in_background(self) -> bool:
+        """Text outside the conversation is the client's own business, and not something that the caller talks over."""
+        return not self.item.spoken and not self._events.remembered
+
+    @property
+    def asking(self) -> bool:
+        return self._playout.asking
+
     def pause(self) -> None:
         self._playout.pause()
 
     def resume(self) -> None:
+        before = self._playout.repeated
         self._playout.resume()
+        self.item.repeat_last_word(self._playout.repeated - before)
         self._wake.set()
 
     def cancel(self, reason: CancelReason) -> None:

@@ -23,6 +23,7 @@ class ResponseEvents:
         self.id = new_id("resp")
         spoken = settings.output_modalities == ["audio"]
         self.item = Item(new_id("item"), "assistant", "", spoken, status="in_progress")
+        self.remembered = conversation is not None
         self._outbox = outbox
         self._conversation = conversation
         self._part, self._key = ("audio", "transcript") if spoken else ("text", "text")

@@ -13,6 +13,13 @@ from mindpace.core.overlap import Words, classify
         ("Oh, that's really interesting.", 1, Words.BACKCHANNEL),
         ("No way!", 1, Words.BACKCHANNEL),
         ("Fair enough.", 1, Words.BACKCHANNEL),
+        ("You're right.", 1, Words.BACKCHANNEL),
+        ("Please go on.", 1, Words.BACKCHANNEL),
+        ("Oh, I see what you mean.", 1, Words.BACKCHANNEL),
+        ("How very strange.", 1, Words.BACKCHANNEL),
+        ("How much?", 0.3, Words.REQUEST),
+        ("That's expensive.", 0.9, Words.SHORT_REQUEST),
+        ("Never mind.", 0.3, Words.REQUEST),
         ("Although.", 0.4, Words.BACKCHANNEL),
         ("Tuesday.", 0.9, Words.SHORT_REQUEST),
         ("No.", 0.2, Words.SHORT_REQUEST),
@@ -28,3 +35,4 @@ def test_words_over_a_reply(text, last_word, words):
 
 def test_yeah_is_an_answer_to_a_question():
     assert classify("Yeah.", 1, answering=True) is Words.SHORT_REQUEST
+    assert classify("You.", 0.05, answering=True) is Words.BACKCHANNEL, "a cough is none"

@@ -23,6 +23,9 @@ SURE, UNSURE = Ending(sentence=0.8, message=0.98), Ending(sentence=1e-4, message
         (UNSURE, Transcript("Um."), 1),
         (SURE, Transcript("Open locker four, one."), 1),
         (SURE, Transcript("The booking number is 41."), 1),
+        (SURE, Transcript("My pin is 41?"), 1),
+        (SURE, Transcript("555."), 1),
+        (SURE, Transcript("Dial 0207."), 1),
         (SURE, Transcript("What is 6 times 41?"), 0),
     ],
 )

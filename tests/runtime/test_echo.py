@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mindpace.core.clock import FRAME, RATE
-from mindpace.runtime.echo import EchoCanceller
+from mindpace.runtime.echo import LEAD, EchoCanceller
 
 LENGTH = 250 * FRAME
 
@@ -55,3 +55,20 @@ def test_a_later_reply_may_echo_after_another_delay():
 def test_without_an_echo_the_caller_is_untouched():
     caller = np.pad(babble(1, LENGTH // 2), (LENGTH // 2, 0))
     np.testing.assert_array_equal(clean(babble(0), caller), caller)
+
+
+@pytest.mark.parametrize(
+    ("first", "frames", "lost"), [(0, 20, True), *((60, gap, lost) for gap in (8, 25, 70) for lost in (True, False))]
+)
+def test_the_echo_is_still_removed_after_the_microphones_audio_is_lost_or_late(first, frames, lost):
+    sent = babble(0)
+    echo = echo_of(sent, 60).astype(np.float32).reshape(-1, FRAME)
+    canceller, waiting, leaked = EchoCanceller(), [], []
+    canceller.play(sent[:LEAD], RATE)
+    for index, frame in enumerate(echo[:-10]):
+        canceller.play(sent[LEAD + index * FRAME :][:FRAME], RATE)
+        in_gap = first <= index < first + frames
+        waiting += [] if in_gap and lost else [frame]
+        while waiting and not in_gap:
+            leaked += [] if canceller.clean(waiting.pop(0)) is None else [index]
+    assert not [index for index in leaked if index > first + frames + (40 if lost else -1)]

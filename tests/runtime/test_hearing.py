@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.line import PCM, TRANSCRIBED, dial, said
-from tests.scripted import scripted_server, tones
+from tests.scripted import ToneSpeech, scripted_server, tones
 
 LONG = "one two three four five six seven eight nine ten eleven twelve."
 
@@ -118,6 +118,16 @@ async def test_audio_may_be_cut_anywhere(server, size):
     np.testing.assert_array_equal(heard[0][:shared], heard[1][:shared])
 
 
+@pytest.mark.parametrize("size", [97, 777])
+async def test_the_voices_audio_may_be_cut_anywhere(server, line, size, monkeypatch):
+    await line.ask("even")
+    even, render = line.audio(), ToneSpeech.render
+    line.events.clear()
+    monkeypatch.setattr(ToneSpeech, "render", lambda speech, _: render(speech, size / server.voice.rate))
+    await line.ask("odd")
+    np.testing.assert_allclose(line.audio(), even, atol=1e-4)
+
+
 async def test_noise_makes_no_turn(line):
     await line.speak(tones("(cough) 2"))
     await line.until("input_audio_buffer.speech_stopped")
@@ -128,7 +138,9 @@ async def test_noise_makes_no_turn(line):
 async def test_a_turn_ends_when_the_audio_stops_coming(line):
     await line.speak(tones("where is the"))
     await line.response()
-    assert line.transcripts() == ["where is the."]
+    await line.speak(tones("hello 2"))
+    await line.response()
+    assert line.transcripts() == ["where is the.", "hello."]
 
 
 async def test_speaking_over_a_reply_stops_it_and_is_answered(server, line):
@@ -158,13 +170,35 @@ async def test_a_backchannel_or_a_cough_only_pauses_a_reply(server, line, sound)
     assert not [kind for kind in line.kinds() if kind.startswith("input_audio")]
 
 
-async def test_yeah_answers_a_question_that_the_reply_has_just_asked(server, line):
-    server.model.reply = lambda asked: f"Shall we? {LONG}" if asked == "ask" else "Good."
+@pytest.mark.parametrize("question", ["Shall we?", "Shall I book it now?"])
+async def test_yeah_answers_a_question_that_the_reply_is_asking(server, line, question):
+    server.model.reply = lambda asked: f"{question} {LONG}" if asked == "ask" else "Good."
     await line.start("ask")
     await line.hear(0.3)
     await line.speak(tones("yeah 2"))
     assert (await line.response())["status"] == "cancelled"
     assert said(await line.response()) == "Good."
+
+
+async def test_a_reply_that_starts_over_the_caller_gives_way(server, line):
+    server.model.reply = lambda asked: LONG * 5 if asked == "count" else "Stopped."
+    await line.speak(tones("where is"))
+    await line.start("count")
+    await line.speak(tones("the station stop 2"))
+    assert (await line.response())["status"] == "cancelled"
+    assert said(await line.response()) == "Stopped."
+
+
+async def test_speech_leaves_a_text_response_outside_the_conversation_alone(server, line):
+    spoke = threading.Event()
+    server.model.before = lambda _: spoke.wait(30)
+    await line.start("sum up", conversation="none", output_modalities=["text"])
+    await line.speak(tones("yeah"))
+    await line.until("input_audio_buffer.speech_started")
+    spoke.set()
+    await line.speak(tones("2"))
+    assert [(await line.response())["status"] for _ in range(2)] == ["completed", "completed"]
+    assert line.transcripts() == ["yeah."]
 
 
 async def test_a_cough_before_a_slow_reply_does_not_lose_it(server, line):

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from mindpace.core.conversation import TimedWord
+from mindpace.core.conversation import Item, TimedWord
 from mindpace.runtime.playout import Playout
 from mindpace.runtime.speaker import Spoken
 
@@ -21,3 +22,11 @@ def test_a_paused_reply_resumes_at_the_start_of_the_cut_word():
         (" three", 0.45),
     ]
     assert playout.longest_stall == 0
+
+
+@pytest.mark.parametrize(("cut_after", "heard"), [(0.3, ""), (0.5, "strawberry")])
+def test_a_word_that_starts_again_is_not_heard_by_halves(cut_after, heard):
+    item = Item("a", "assistant", "", words=[TimedWord("strawberry", 0, 0.8)])
+    item.repeat_last_word(cut_after)
+    item.keep_heard(cut_after + 0.3)
+    assert item.text == heard
