@@ -27,7 +27,7 @@ from mindpace.errors import MindpaceError
 Published = Any  # A transformers model, or a part of one.
 
 # The settings that the streaming decoder reproduces.
-CAUSAL_MONO = {"use_causal_conv": [True], "audio_channels": [1], "trim_right_ratio": [1]}
+CAUSAL_MONO: dict[str, list[Any]] = {"use_causal_conv": [True], "audio_channels": [1], "trim_right_ratio": [1]}
 SUPPORTED: dict[str, dict[str, list[Any]]] = {
     "mimi": {**CAUSAL_MONO, "pad_mode": ["constant"], "hidden_act": ["gelu"], "attention_bias": [False]},
     "encodec": {

@@ -31,7 +31,7 @@ def measure(model: Published, threads: int, steps: int, moshi_python: Path | Non
     codes = random_codes(decoder.layout, 1, FILL_FRAMES)
     frame, sweep = codes[:, :, :1], torch.ones(SWEEP_BYTES // 4)
     with ExitStack() as stack:
-        trials = [Trial(FRAME, "transformers (no history)", timed(lambda: whole_clip(model, frame)), baseline=True)]
+        trials = [Trial(FRAME, "transformers", timed(lambda: whole_clip(model, frame)), baseline=True)]
         if moshi_python:
             trials.append(Trial(FRAME, "moshi", stack.enter_context(_moshi(moshi_python, threads))))
         whole, reference = whole_clip(model, codes), TorchBacked("", decoder)
@@ -75,7 +75,7 @@ def _as_served(codec: OnnxCodec, codes: Tensor, evict: Callable[[], object]) -> 
     _, state = codec.decode(codes[0].numpy(), codec.init_state())
     work: dict[str, Callable[[], object]] = {
         "quantise 1 frame": lambda: codec.quantise(latents[:1]),
-        "decode a stream's first frame": lambda: codec.decode(first, codec.init_state()),
+        "decode a first frame": lambda: codec.decode(first, codec.init_state()),
         f"quantise {GROUP_FRAMES} frames": lambda: codec.quantise(latents),
         f"decode {GROUP_FRAMES} later frames": lambda: codec.decode(group, state),
     }

@@ -40,7 +40,7 @@ def measure(
 
 def _trial(name: str, codec: TorchBacked, codes: Tensor, whole: Tensor) -> Trial:
     """A step runs from codes on the device to PCM on the device, and the host waits for it."""
-    state, frames = codec.init_state(len(codes)), codes.to(codec.device).split(1, dim=2)
+    state, frames = codec.init_state(len(codes)), torch.split(codes.to(codec.device), 1, dim=2)
     audio = torch.cat([codec.decode(frame, state)[0][-1:] for frame in frames], dim=2).cpu()
     frame, active = frames[0].contiguous(), torch.ones(len(codes), dtype=torch.bool, device=codec.device)
 

@@ -29,9 +29,9 @@ class Reference:
 
         `entries` is [all codebooks, size, width], and `chain_of` [all codebooks] gives each one's chain.
         """
-        _, size, width = entries.shape
+        _, size, width = map(int, entries.shape)
         levels = torch.arange(codes.shape[1], device=codes.device)
-        found = functional.embedding(codes.transpose(1, 2) + levels * size, entries.flatten(0, 1))
+        found = functional.embedding(codes.transpose(1, 2) + levels * size, entries.reshape(-1, width))
         chains = torch.arange(projection.shape[1] // width, device=codes.device)
         sums = (chain_of[levels] == chains[:, None]).to(found.dtype) @ found
         return functional.linear(sums.flatten(2), projection)
@@ -51,8 +51,16 @@ class Reference:
         reach = int(tail.shape[1])
         window = torch.cat([tail, x], dim=1)
         activated = functional.elu(window) if elu else window
-        taps = [activated[:, start : start - reach or None] for start in range(0, reach + 1, dilation)]
-        return functional.linear(torch.cat(taps, dim=2), weight, bias), window[:, -reach:]
+        spans = [slice(start, start - reach or None) for start in range(0, reach + 1, dilation)]
+        outputs, inputs = int(weight.shape[0]), int(tail.shape[2])
+        # Lining up the taps copies the signal, so do it on the narrower side of the product.
+        if outputs < inputs:
+            by_tap = weight.reshape(outputs, len(spans), inputs).transpose(0, 1).reshape(-1, inputs)
+            products = torch.split(functional.linear(activated, by_tap), [outputs] * len(spans), dim=2)
+            y = sum((product[:, span] for product, span in zip(products, spans, strict=True)), bias)
+        else:
+            y = functional.linear(torch.cat([activated[:, span] for span in spans], dim=2), weight, bias)
+        return y, window[:, -reach:]
 
     @classmethod
     def transposed_conv(
@@ -105,13 +113,15 @@ class Reference:
         since joining them to the new entries would copy megabytes.
         """
         heads, width = int(keys.shape[1]), int(keys.shape[3])
-        turning, value = qkv.reshape(*qkv.shape[:2], 3 * heads, width).transpose(1, 2).split([2 * heads, heads], dim=1)
-        swapped = torch.cat(turning.split([width // 2] * 2, dim=3)[::-1], dim=3)
-        query, key = (turning * timing.cos + swapped * timing.sin).split([heads] * 2, dim=1)
+        batch, _, steps, _ = timing.cos.shape  # Taken from here, all layers share them in a traced graph.
+        by_head = qkv.reshape(batch, steps, 3 * heads, width).transpose(1, 2)
+        turning, value = torch.split(by_head, [2 * heads, heads], dim=1)
+        swapped = torch.cat(torch.split(turning, [width // 2] * 2, dim=3)[::-1], dim=3)
+        query, key = torch.split(turning * timing.cos + swapped * timing.sin, [heads] * 2, dim=1)
         scores = torch.cat([query @ keys.transpose(2, 3), query @ key.transpose(2, 3)], dim=3)
         shares = (scores + timing.mask).softmax(3)
-        mixed = shares[..., : keys.shape[2]] @ values + shares[..., keys.shape[2] :] @ value
-        return mixed.transpose(1, 2).reshape(*qkv.shape[:2], heads * width), key, value
+        mixed = shares[..., :-steps] @ values + shares[..., -steps:] @ value
+        return mixed.transpose(1, 2).reshape(batch, steps, heads * width), key, value
 
     @staticmethod
     def keep(state: State, tails: list[Tensor], entries: list[Tensor], frames: int, active: Tensor) -> None:
