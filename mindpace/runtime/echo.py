@@ -25,8 +25,11 @@ EARLY = FRAME // 2  # The filter starts this long before the echo's peak,
 PARTS = 8  # and covers this many frames of the room's response.
 
 FOUND, LOST = 0.35, 0.27  # Correlations. Two unrelated voices reach the first only for a moment.
+CERTAIN = 0.7  # Enough even for an echo that was not there a moment ago, as when headphones are pulled out.
+MEMORY = 2 * RATE // FRAME
 MID_BAND = np.array([1, 1, -1, -1], np.float32) / 2  # Below it, pitch passes for an echo; above is hiss.
 SURE_FRAMES = 20
+ONSET_FRAMES = 12
 SILENT = 10 ** (-65 / 10)
 MARGIN = 8  # The caller must have this many times the power that the filter usually leaves,
 LEAST_LEAK = 0.15  # which is never taken for less than this share of the echo.
@@ -37,13 +40,19 @@ class EchoCanceller:
     def __init__(self) -> None:
         self._sent = np.zeros(HISTORY, np.float32)  # The past, then what is still to be played.
         self._heard = np.zeros(WINDOW, np.float32)
-        self._powers: deque[float] = deque(maxlen=2 * RATE // FRAME)
+        self._powers: deque[float] = deque(maxlen=MEMORY)
+        self._played_powers = deque([0.0] * (MEMORY + LONGEST_DELAY // FRAME), maxlen=MEMORY + LONGEST_DELAY // FRAME)
         self._resamplers: dict[int, Resampler] = {}
         self._silent_for = HISTORY
         self._path: _Path | None = None
         self._delay = self._found_frames = self._caller_frames = 0
         self._listened = False
         self._backlog = 0
+
+    @property
+    def sure(self) -> bool:
+        """False while what is taken for an echo may still prove to be the caller."""
+        return self._found_frames >= SURE_FRAMES
 
     def play(self, samples: Samples, rate: int) -> None:
         """Audio that was sent. It is taken to play after what was sent before, and no earlier than now."""
@@ -67,10 +76,11 @@ class EchoCanceller:
         self._sent = np.concatenate([self._sent[FRAME:], np.zeros(max(0, HISTORY + FRAME - len(self._sent)), "f4")])
         self._heard = np.concatenate([self._heard[FRAME:], frame])
         self._powers.append(_power(frame))
+        self._played_powers.append(_power(self._sent[HISTORY - FRAME : HISTORY]))
         if self._silent_for > LONGEST_DELAY:
             return frame
         noise = max(3 * min(self._powers), SILENT)
-        if self._powers[-1] > noise and not (self._found_frames >= SURE_FRAMES and self._explains(frame)):
+        if self._powers[-1] > noise and not (self.sure and self._explains(frame)):
             self._search(noise)
         if self._path is None:
             return frame
@@ -97,19 +107,25 @@ class EchoCanceller:
         energies = total[len(heard) :] - total[: -len(heard)] + WINDOW * SILENT / 10
         correlations = np.abs(products) / np.sqrt(energies * (heard @ heard + 1e-9))
         best = int(correlations.argmax())
-        sure = self._found_frames >= SURE_FRAMES
         if correlations[best] >= FOUND:
-            delay = LONGEST_DELAY - best
+            delay, gain = LONGEST_DELAY - best, float(products[best] / energies[best])
+            if self._path is None and correlations[best] < CERTAIN and self._was_absent(delay, gain):
+                return
             moved = correlations[LONGEST_DELAY - self._delay] < 0.7 * correlations[best]
-            if self._path is None or (moved and not sure and not -EARLY < delay - self._delay < FRAME):
-                gain = float(products[best] / energies[best])
+            if self._path is None or (moved and not self.sure and not -EARLY < delay - self._delay < FRAME):
                 self._path = _Path(gain, min(delay, EARLY), unexplained=float(correlations[best]) ** -2)
                 self._delay, self._found_frames = delay, 0
-            elif moved and sure:  # Each reply starts playing a little earlier or later, but the room stays.
+            elif moved and self.sure:  # Each reply starts playing a little earlier or later, but the room stays.
                 self._delay = delay
             self._found_frames += 1
-        elif correlations[best] < LOST and not sure:
+        elif correlations[best] < LOST and not self.sure:
             self._path, self._found_frames = None, 0
+
+    def _was_absent(self, delay: int, gain: float) -> bool:
+        """Whether such an echo would have been heard before now. If so, it is a caller whose voice is like ours."""
+        heard = list(self._powers)[:-ONSET_FRAMES]
+        played = list(self._played_powers)[: -ONSET_FRAMES - delay // FRAME]
+        return bool(heard) and gain**2 * sum(played[-len(heard) :]) > MARGIN * sum(heard)
 
 
 class _Path:

@@ -40,8 +40,12 @@ class Listener:
             caller = self._echo.clean(frame)
             heard = np.zeros_like(frame) if caller is None else caller
             self._detect(heard, threshold)
-            loud = caller is not None and self._is_loud(caller)
-            yield heard, (Sound.VOICE if self._speech else Sound.NOISE) if loud else Sound.QUIET
+            if caller is None and not self._echo.sure:
+                yield frame, Sound.NOISE if self._is_loud(frame) else Sound.QUIET  # It may be a first syllable.
+            elif caller is not None and self._is_loud(caller):
+                yield heard, Sound.VOICE if self._speech else Sound.NOISE
+            else:
+                yield heard, Sound.QUIET
 
     def _detect(self, frame: Samples, threshold: float) -> None:
         if self._half_window is None:

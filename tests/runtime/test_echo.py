@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from mindpace.core.clock import FRAME, RATE
+from mindpace.core.turns import Sound
 from mindpace.runtime.echo import LEAD, EchoCanceller
+from mindpace.runtime.listener import Listener
 
 LENGTH = 250 * FRAME
 
@@ -72,3 +74,28 @@ def test_the_echo_is_still_removed_after_the_microphones_audio_is_lost_or_late(f
         while waiting and not in_gap:
             leaked += [] if canceller.clean(waiting.pop(0)) is None else [index]
     assert not [index for index in leaked if index > first + frames + (40 if lost else -1)]
+
+
+def test_a_caller_who_resembles_the_reply_for_a_moment_is_untouched():
+    sent, onset = babble(0), LENGTH // 2
+    caller = np.pad(babble(1, onset) + 0.6 * sent[onset - 4000 : -4000], (onset, 0))
+    caller[onset + 8 * FRAME :] = babble(1, onset)[8 * FRAME :]
+    sent[onset - 4000 - 25 * FRAME : onset - 4000] = 0  # The likeness shows most at the start of a sentence.
+    opening = slice(onset, onset + 12 * FRAME)
+    np.testing.assert_array_equal(clean(sent, caller)[opening], caller[opening])
+
+
+def test_what_may_be_an_echo_is_no_voice_but_is_kept_for_the_recogniser():
+    sent, canceller = babble(0, 12 * FRAME), EchoCanceller()
+    canceller.play(sent, RATE)
+    heard = np.pad(sent / 3, (4 * FRAME, 0))
+    frames, sounds = zip(*Listener(lambda window: 1, canceller).frames(heard, threshold=0.5), strict=True)
+    np.testing.assert_array_equal(np.concatenate(frames)[-6 * FRAME :], heard[-6 * FRAME :])
+    assert sounds[-6:] == (Sound.NOISE,) * 6
+
+
+def test_an_echo_that_begins_in_mid_reply_is_found():
+    sent = babble(0)
+    echo = echo_of(sent, 140) * (np.arange(LENGTH) > LENGTH // 2)
+    later = slice(LENGTH // 2 + 20 * FRAME, None)
+    assert decibels(clean(sent, echo)[later], echo[later]) < -30
