@@ -1,10 +1,12 @@
 """The Realtime protocol's audio encodings, and streams that convert to and from them."""
 
+import contextlib
 import warnings
 from dataclasses import dataclass
 from typing import Literal
 
 import av
+import av.filter
 import numpy as np
 import soxr
 
@@ -49,7 +51,13 @@ class Resampler:
 
     def __init__(self, rate: int, to: int) -> None:
         self._rate = rate
-        self._converter = av.AudioResampler(format="flt", layout="mono", rate=to)
+        self._graph = av.filter.Graph()
+        self._graph.threads = 1  # Or each stream starts a pool, which lives until the garbage collector finds it.
+        self._graph.link_nodes(
+            self._graph.add("abuffer", sample_rate=str(rate), sample_fmt="flt", channel_layout="mono"),
+            self._graph.add("aformat", sample_rates=str(to), sample_fmts="flt"),
+            self._graph.add("abuffersink"),
+        ).configure()
 
     def feed(self, samples: Samples) -> Samples:
         if not len(samples):
@@ -62,7 +70,11 @@ class Resampler:
         return self._convert(None)
 
     def _convert(self, frame: av.AudioFrame | None) -> Samples:
-        pieces = [piece.to_ndarray()[0] for piece in self._converter.resample(frame)]
+        self._graph.push(frame)
+        pieces = []
+        with contextlib.suppress(BlockingIOError, EOFError):  # How the graph says that it has no more.
+            while True:
+                pieces.append(self._graph.pull().to_ndarray()[0])
         return np.concatenate(pieces, dtype=np.float32) if pieces else np.zeros(0, np.float32)
 
 
