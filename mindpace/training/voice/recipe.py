@@ -61,7 +61,7 @@ SIZES: dict[Size, Settings] = {
         checkpoint_every=20,
     ),
     "cpu": Settings(
-        sentences=7000,
+        sentences=9000,
         steps=10_000,
         batch_size=16,
         learning_rate=2e-3,
