@@ -10,7 +10,7 @@ from mindpace.checkpoints import DESCRIPTION
 from mindpace.errors import MindpaceError
 
 PIPER, RVQ = "piper", "rvq"
-DEFAULT_VOICE = PIPER
+DEFAULT_VOICE = RVQ
 
 
 @dataclass(frozen=True)
