@@ -1,5 +1,8 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class MindpaceError(Exception):
     """A fault that the user can fix. Its message is one line that names the cause."""
@@ -17,3 +20,15 @@ class ProtocolError(MindpaceError):
 
 class StalledError(MindpaceError):
     """A model stopped making progress."""
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around imports of libraries that only this extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        missing = str(error.name).partition(".")[0]
+        if missing == "mindpace":
+            raise
+        raise MindpaceError(f"this needs {missing}, from the {extra} extra: pip install 'mindpace[{extra}]'") from error

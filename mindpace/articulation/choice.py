@@ -1,6 +1,5 @@
 """Which voice a name stands for. A name is checked at once, and its model is loaded later."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +19,6 @@ class Choice:
     speaker: str
 
     def load(self, threads: int, device: str = "cpu") -> Voice:
-        if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
-            raise MindpaceError(f"there is no device {device!r}; use cpu, cuda or cuda:N")
         if self.folder:
             from mindpace.articulation.rvq import RvqVoice
 

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from mindpace.cli.options import ClientKey, Device, VoiceName
-from mindpace.errors import MindpaceError
+from mindpace.errors import MindpaceError, needing_extra
 
 bench = typer.Typer(help="Measure any Realtime server from the outside, or the voice and codec.", no_args_is_help=True)
 
@@ -116,7 +116,8 @@ def voice(
     device: Device = None,
 ) -> None:
     """A voice's word error, sound, controls and first audio, beside Piper's."""
-    from mindpace.benchmarks.voice.run import bench_voice
+    with needing_extra("bench"):
+        from mindpace.benchmarks.voice.run import bench_voice
 
     bench_voice(voice or "rvq", parts=part or (), limit=limit, json_path=json, device=device or "cpu", whole=whole)
 
@@ -129,7 +130,7 @@ def codec(
     steps: Annotated[int, Option(min=1, help="Frames to time with each decoder.")] = 100,
     random_weights: Annotated[bool, Option("--random-weights", help="Download nothing.")] = False,
     moshi_python: Annotated[Path | None, Option(help="The python of an environment that has moshi.")] = None,
-    out: Annotated[Path | None, Option("--json", "--out", help="Write the results to this file.")] = None,
+    out: Annotated[Path | None, Option("--json", help="Write the results to this file.")] = None,
 ) -> None:
     """Time one streamed codec frame beside other decoders."""
     options = dict(locals())

@@ -25,10 +25,10 @@ def load(name: str = "mimi", backend: str = "reference", *, exact: bool = False,
 
 
 def load_for_arrays(name: str = "mimi", device: str = "cpu", threads: int = 2) -> ArrayCodec:
-    """The quickest codec for `device` ("cpu", "cuda" or "auto"), on numpy arrays. On a CPU it never imports torch."""
-    if device not in ("cpu", "cuda", "auto"):
-        raise MindpaceError(f"the codec's device is cpu, cuda or auto, not {device!r}")
-    if device != "cpu" and has_cuda():
+    """The quickest codec for `device` ("cpu" or "cuda"), on numpy arrays. On a CPU it never imports torch."""
+    if device not in ("cpu", "cuda"):
+        raise MindpaceError(f"the codec's device is cpu or cuda, not {device!r}")
+    if device == "cuda" and has_cuda():
         from mindpace.codec.tensor_codec import OnArrays
 
         return OnArrays(load(name, "triton"))

@@ -1,9 +1,12 @@
-"""The recipes by name. Each is a module with `SIZES`, its settings at each size, and `train(run)`."""
+"""The recipes by name. Each is a module with `SIZES`, its settings at each size, and `train(run)`.
+
+Its `STARTS`, if it has any, name shipped models for `--from`.
+"""
 
 from importlib import import_module
 from typing import Any
 
-from mindpace.errors import MindpaceError
+from mindpace.errors import MindpaceError, needing_extra
 
 RECIPES = {"voice": "mindpace.training.voice.recipe"}
 
@@ -12,13 +15,10 @@ def train(name: str, **options: Any) -> None:
     """`options` are the fields of `mindpace.training.run.Options`."""
     if name not in RECIPES:
         raise MindpaceError(f"there is no recipe {name!r}; use {', '.join(RECIPES)}")
-    try:
+    with needing_extra("train"):
         from mindpace.training.run import Options, execute
 
         recipe = import_module(RECIPES[name])
-    except ModuleNotFoundError as error:
-        missing = str(error.name).partition(".")[0]
-        if missing == "mindpace":
-            raise
-        raise MindpaceError(f"training needs {missing}, from the train extra: pip install 'mindpace[train]'") from error
+    if start := options.get("start"):
+        options["start"] = start if start.exists() else getattr(recipe, "STARTS", {}).get(str(start), start)
     execute(name, recipe.SIZES, recipe.train, Options(**options))

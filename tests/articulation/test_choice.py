@@ -2,7 +2,7 @@ import pytest
 
 from mindpace import checkpoints
 from mindpace.articulation import rvq
-from mindpace.articulation.choice import Choice, choose
+from mindpace.articulation.choice import choose
 from mindpace.articulation.design import KIND, VERSION
 from mindpace.errors import MindpaceError
 from tests.scripted import ToneVoice
@@ -58,7 +58,7 @@ def test_the_chosen_speaker_becomes_the_default(monkeypatch):
     assert choose("bob").load(threads=1).speakers == ["bob", "ann"]
 
 
-@pytest.mark.parametrize(("device", "cause"), [("gpu", "no device 'gpu'"), ("cuda:1", "only on the CPU")])
-def test_a_device_that_cannot_be_used_is_refused(device, cause):
+@pytest.mark.parametrize(("voice", "device", "cause"), [("rvq", "gpu", "not 'gpu'"), ("piper", "cuda", "on the CPU")])
+def test_a_device_that_cannot_be_used_is_refused(voice, device, cause):
     with pytest.raises(MindpaceError, match=cause):
-        Choice(None, "ljspeech").load(1, device)
+        choose(voice).load(1, device)

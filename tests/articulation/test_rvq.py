@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -103,23 +102,18 @@ def test_odd_words_keep_the_count(voice, words, following):
 
 
 @pytest.mark.parametrize("following", [None, "most"], ids=["sentences", "one endless sentence"])
-def test_memory_stays_flat(voice, following):
+def test_what_has_been_sounded_is_let_go(voice, following):
     speech = voice.begin("high")
 
     def held_after(phrases):
         for _ in range(phrases):
             speech.add(WORDS[:6], following, Controls(pace=2))
             drain(speech, 2)
-        # piper's bridge to espeak never frees the strings that it returns.
-        traces = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/piper/*")]).traces
-        return sum(trace.size for trace in traces)
+        return len(speech._sentences), sum(len(sentence.score.settled) for sentence in speech._sentences)
 
-    tracemalloc.start()
-    try:
-        early, late = held_after(10), held_after(40)
-    finally:
-        tracemalloc.stop()
-    assert late - early < 15_000  # The notes alone would come to 30 kB.
+    (early_sentences, early_notes), (late_sentences, late_notes) = held_after(10), held_after(40)
+    assert late_sentences == early_sentences <= 1
+    assert late_notes <= early_notes + 10
 
 
 @pytest.mark.parametrize(

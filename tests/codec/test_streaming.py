@@ -195,7 +195,7 @@ def test_what_cannot_be_loaded_says_why(tmp_path):
     }.items():
         with pytest.raises(MindpaceError, match=message):
             mindpace.codec.load(*arguments)
-    with pytest.raises(MindpaceError, match="cpu, cuda or auto"):
+    with pytest.raises(MindpaceError, match="cpu or cuda"):
         mindpace.codec.load_for_arrays(device="tpu")
     if not torch.cuda.is_available():
         with pytest.raises(MindpaceError, match="cannot use cuda"):

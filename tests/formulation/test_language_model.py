@@ -74,4 +74,4 @@ def test_the_model_tells_finished_turns_from_unfinished(model, text, finished):
     prompt = prompt_for(model, text)
     logits = finish(follow(model.new_cache(), prompt.tokens, ending.positions(model.chat, prompt)))
     doubt = ending.read(model.chat, logits).doubt(Transcript(text))
-    assert doubt < 0.3 if finished else doubt > 0.85
+    assert doubt <= ending.AFTERTHOUGHT if finished else doubt > 0.85

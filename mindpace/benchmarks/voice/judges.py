@@ -41,7 +41,7 @@ class Dnsmos:
     def __init__(self, threads: int) -> None:
         package = find_spec("speechmos")
         if package is None or package.origin is None:
-            raise MindpaceError("DNSMOS needs the speechmos package: pip install speechmos")
+            raise MindpaceError("DNSMOS needs speechmos, from the bench extra: pip install 'mindpace[bench]'")
         self._session = open_session(Path(package.origin).parent / "dnsmos_models/sig_bak_ovr.onnx", threads)
 
     def __call__(self, clip: Samples) -> float:

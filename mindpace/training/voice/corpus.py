@@ -81,5 +81,6 @@ def _build_shard(job: Job) -> None:
 
 
 def _encode(codec: str, audio: Samples) -> Samples:
-    with torch.autocast("cpu", torch.bfloat16):
+    quicker = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    with torch.autocast("cpu", torch.bfloat16, enabled=quicker):
         return pretrained.latents(_read_codec(codec), torch.from_numpy(audio)[None])[0].float().numpy()

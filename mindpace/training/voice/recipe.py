@@ -11,9 +11,11 @@ import torch
 from pydantic import Field, field_validator
 
 from mindpace import checkpoints
+from mindpace.articulation.choice import RVQ
 from mindpace.articulation.design import KIND, NEUTRAL, SPACE, VERSION, Design, Shape
 from mindpace.articulation.network import Network, load_network
 from mindpace.articulation.piper_files import TEACHER, VOICE_FILES
+from mindpace.articulation.rvq import SHIPPED
 from mindpace.audio import Samples
 from mindpace.errors import MindpaceError
 from mindpace.training.loop import fit
@@ -47,6 +49,7 @@ class Settings(LoopSettings):
         return teachers
 
 
+STARTS = {RVQ: SHIPPED}
 SIZES: dict[Size, Settings] = {
     "tiny": Settings(
         sentences=24,

@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 
 from mindpace import checkpoints, models
 from mindpace.articulation.design import KIND, VERSION, Design
-from mindpace.articulation.rvq import RvqVoice
+from mindpace.articulation.rvq import SHIPPED, RvqVoice
 from mindpace.articulation.timing import FRAME, POINTS, RATE
 from mindpace.audio.files import write_audio
 from mindpace.core.styles import NEUTRAL
@@ -144,3 +145,10 @@ def test_unknown_teachers_and_unfit_codecs_are_refused(tmp_path):
         recipes.train("voice", out=tmp_path / "out", assignments=["teachers=joan"])
     with pytest.raises(MindpaceError, match="needs a Mimi with frames of 1920 samples"):
         recipes.train("voice", out=tmp_path / "out", model=save_tiny_mimi(tmp_path / "codec"))
+
+
+def test_from_rvq_starts_from_the_shipped_voice(monkeypatch, tmp_path):
+    starts = []
+    monkeypatch.setattr("mindpace.training.voice.recipe.train", lambda run: starts.append(run.start))
+    recipes.train("voice", out=tmp_path / "out", size="tiny", start=Path("rvq"))
+    assert starts == [SHIPPED.resolve()]
