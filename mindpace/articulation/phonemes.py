@@ -1,6 +1,7 @@
 """Words to phonemes, with the place where each word starts."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 
 from piper.phonemize_espeak import EspeakPhonemizer
@@ -8,9 +9,15 @@ from piper.phonemize_espeak import EspeakPhonemizer
 MARKS = set("ˈˌː.,;:!?- ")  # Stress, length and punctuation: no sound of their own, and they vary with context.
 
 
+@cache
+def _espeak() -> EspeakPhonemizer:
+    """espeak's state is global, so it is set up only once in a process."""
+    return EspeakPhonemizer()
+
+
 class Phonemiser:
     def __init__(self, language: str) -> None:
-        self._espeak = EspeakPhonemizer()
+        self._espeak = _espeak()
         self._language = language
 
     def __call__(self, words: Sequence[str]) -> tuple[list[str], list[int]]:

@@ -81,7 +81,7 @@ def write_plot(path: Path, results: list[ServerResult]) -> None:
     for axes in (spread, drift, price):
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(path, dpi=150)
 
 
