@@ -4,10 +4,12 @@ The caller's words are tones, one pitch for each word. Everything around the mod
 """
 
 import json
+import re
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -72,8 +74,25 @@ def byte_chat():
     return ChatFormat(json.loads(tokenizer.to_str()), TEMPLATE, {})
 
 
+def thinker(thought, opening, answer, direct="No idea."):
+    """A reply for `ScriptedModel` in the manner of a paced model. `thought` has a line for each step."""
+
+    def whole(text):
+        lead, closed, _ = text.partition("</think>\n")
+        if not closed:
+            return f"<think>\n{thought}\n</think>\n{opening} {answer}"
+        if lead == "<think>\n":
+            return f"{lead}{closed}{direct}"
+        return f"{lead}{closed}{opening}" if lead.endswith("...\n") else f"{lead}{closed}{opening} {answer}"
+
+    return lambda message: whole
+
+
 class ScriptedModel:
-    """Spells out `reply`, a text or a function of the caller's last message. "is" and "the" never end a sentence."""
+    """Spells out `reply`, a text or a function of the caller's last message. "is" and "the" never end a sentence.
+
+    To think, that function gives another, from what is written so far to the whole of it. See `thinker`.
+    """
 
     def __init__(self, capacity=4096):
         self.chat = byte_chat()
@@ -83,9 +102,9 @@ class ScriptedModel:
         self.prompts = []
         self.computed = self.open_caches = 0
 
-    def new_cache(self):
+    def new_memory(self):
         self.open_caches += 1
-        return ScriptedCache(self)
+        return ScriptedMemory(self)
 
     def next_token(self, tokens):
         start = self.chat.tokenizer.token_to_id("<|start|>")
@@ -102,25 +121,32 @@ class ScriptedModel:
             self.prompts.append(history)
         self.before(text)
         reply = self.reply(history[-1][1]) if callable(self.reply) else self.reply
+        if not isinstance(reply, str):
+            reply = reply(text)
+        elif (lead := re.match(r"<think>\n.*</think>\n", text, re.DOTALL)) and not reply.startswith(lead[0]):
+            reply = lead[0] + reply.partition("</think>")[2].lstrip()
         return [*self.chat.encode(reply), self.chat.end_of_message][written]
 
 
 @dataclass
-class ScriptedCache:
+class ScriptedMemory:
     model: ScriptedModel
     tokens: list = field(default_factory=list)
 
-    def extend(self, tokens, wanted):
-        start, whole = len(self.tokens), [*self.tokens, *tokens]
-        assert len(whole) <= self.model.capacity
+    def forward(self, tokens, positions, visible, wanted):
+        self.tokens[visible.shape[1] - len(tokens) :] = tokens
+        assert len(self.tokens) == visible.shape[1] <= self.model.capacity
+        assert (visible.sum(axis=1) - 1).tolist() == list(positions)
         logits = np.zeros((len(wanted), self.model.chat.tokenizer.get_vocab_size()), np.float32)
         for row, offset in zip(logits, wanted, strict=True):
-            seen = whole[: start + offset + 1]
+            seen = [token for token in compress(self.tokens, visible[offset]) if isinstance(token, int)]
             if seen.count(seen[0]) > 1:
                 row[self.model.next_token(seen)] = 30
-        self.tokens += tokens
         self.model.computed += len(tokens)
         return logits
+
+    def move(self, slots, start):
+        self.tokens[start:] = [self.tokens[slot] for slot in slots]
 
     def close(self):
         self.model.open_caches -= 1

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mindpace.core.record import Milestones
+from mindpace.core.tools import ToolCall
 from mindpace.errors import ProtocolError
 
-Role = Literal["system", "user", "assistant"]
+Role = Literal["system", "user", "assistant", "tool"]
 
 MAX_ITEMS = 1000
 SILENCE = "(silence)"  # What the model reads for a spoken turn that holds no words.
@@ -18,6 +19,16 @@ def new_id(kind: str) -> str:
     return f"{kind}_{secrets.token_hex(10)}"
 
 
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """80 ms of sound, which the language model reads in the place of a token. It equals only itself."""
+
+    vector: Any
+
+
+Token = int | Frame
+
+
 @dataclass(frozen=True)
 class Message:
     """An item as the language model reads it."""
@@ -25,6 +36,11 @@ class Message:
     id: str
     role: Role
     text: str
+    frames: tuple[Frame, ...] = ()
+    audio: bytes | None = None
+    """A WAV file of the turn, for a remote model that listens for itself."""
+    call: ToolCall | None = None
+    """The call that the assistant makes, or that a tool answers."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +65,9 @@ class Item:
     """How much of a reply's audio the client has."""
     milestones: Milestones | None = None
     """When a spoken turn ended and was recognised, until it is answered."""
+    frames: tuple[Frame, ...] = ()
+    audio: bytes | None = None
+    """The sound of a spoken turn, as in `Message`."""
 
     def keep_heard(self, seconds: float) -> None:
         """Keep the words that were more than half spoken by then."""
@@ -81,8 +100,14 @@ class Item:
 
 def messages(items: Iterable[Item]) -> tuple[Message, ...]:
     """A reply of which nothing was heard is left out, and so is speech that has no transcript."""
-    texts = ((item, item.text.strip()) for item in items if item.text is not None)
-    return tuple(Message(item.id, item.role, text or SILENCE) for item, text in texts if text or item.role == "user")
+    texts = [(item, item.text.strip()) for item in items if item.text is not None]
+    kept = [(item, text or SILENCE) for item, text in texts if text or item.role == "user"]
+    # Sound takes four times the tokens of its words, so the model hears only what it has not yet answered.
+    answered = max((index for index, (item, _) in enumerate(kept) if item.role == "assistant"), default=-1)
+    return tuple(
+        Message(item.id, item.role, text, *((item.frames, item.audio) if index > answered else ()))
+        for index, (item, text) in enumerate(kept)
+    )
 
 
 class Conversation:

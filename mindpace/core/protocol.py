@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_core import from_json
 
-from mindpace.core.conversation import Role
 from mindpace.core.settings import MAX_TEXT, Lenient, Name, Text
 from mindpace.errors import ProtocolError
 
@@ -54,7 +53,7 @@ class Content(Lenient):
 class NewItem(Lenient):
     type: Literal["message"]
     id: Name | None = None
-    role: Role
+    role: Literal["system", "user", "assistant"]
     content: list[Content] = Field(max_length=64)
 
     @model_validator(mode="after")

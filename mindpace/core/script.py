@@ -23,6 +23,9 @@ class Script:
     def feed(self, text: str) -> None:
         self._read(self._tags.feed(text))
 
+    def settle(self) -> None:
+        self._settle(self._stream.settle())
+
     def close(self) -> None:
         self._read(self._tags.close())
         self._settle(self._stream.close())

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from mindpace.core.clock import samples
+from mindpace.core.thinking import Mode
 from mindpace.core.turns import Rules
 
 MAX_TEXT = 32_000
@@ -96,6 +97,14 @@ class Audio(Lenient):
     output: Output = Output()
 
 
+class Extras(Lenient):
+    """What mindpace adds to the protocol."""
+
+    think: Mode = "off"
+    thoughts: bool = False
+    """Whether the client gets to read them."""
+
+
 class Settings(Lenient):
     type: Literal["realtime"] = "realtime"
     model: Name
@@ -103,6 +112,7 @@ class Settings(Lenient):
     output_modalities: Modalities = Field(["audio"])
     max_output_tokens: TokenLimit = "inf"
     audio: Audio = Audio()
+    mindpace: Extras = Extras()
 
     def updated(self, changes: dict[str, Any]) -> "Settings":
         """Omitted fields keep their values."""

@@ -56,6 +56,12 @@ class WordStream:
         settled, self._settled = self._settled, []
         return settled
 
+    def settle(self) -> list[Word]:
+        """The waiting units, when more text will come but not soon."""
+        self._end_token(line_ends=False)
+        self._settle(after="" if self._text.endswith((".", "?", "!")) else None)
+        return self.feed("")
+
     def close(self) -> list[Word]:
         """The remaining units. The end of the text ends a sentence."""
         return self.feed("\n")

@@ -9,9 +9,10 @@ from typing import Any, NoReturn
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
+from mindpace.core.thoughts import OPEN
 from mindpace.errors import MindpaceError
 
-SLOT = "\0"  # Stands for each message's text while the template is rendered.
+SLOT = "MINDPACE0TEXT"  # Stands for each message's text while the template is rendered.
 
 
 class ChatFormat:
@@ -22,14 +23,15 @@ class ChatFormat:
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
         self._template = environment.from_string(template, globals={**variables, "raise_exception": _refuse})
-        self._encode_markup = lru_cache(64)(lambda text: self.tokenizer.encode(text, add_special_tokens=False).ids)
+        self.markup = lru_cache(64)(lambda text: self.tokenizer.encode(text, add_special_tokens=False).ids)
         self.end_of_message: int = self.joints(["user"])[-1][0]
         self.stops = {self.end_of_message, self.tokenizer.token_to_id(variables.get("eos_token", ""))}
 
     @classmethod
-    def load(cls, folder: Path) -> "ChatFormat":
-        tokenizer, chat = (json.loads((folder / name).read_bytes()) for name in ("tokenizer.json", "chat.json"))
-        return cls(tokenizer, chat["template"], chat["variables"])
+    def load(cls, folder: Path, chat: dict[str, Any] | None = None) -> "ChatFormat":
+        """`chat` is what `read_template` gives. A prepared model keeps it in chat.json."""
+        chat = chat or json.loads((folder / "chat.json").read_bytes())
+        return cls(json.loads((folder / "tokenizer.json").read_bytes()), chat["template"], chat["variables"])
 
     def encode(self, text: str) -> list[int]:
         """Tokens for anyone's words. The spelling of a control token comes out as ordinary characters."""
@@ -38,8 +40,18 @@ class ChatFormat:
     def joints(self, roles: Sequence[str]) -> list[list[int]]:
         """The tokens before, between and after messages with these roles. The last ones ask for a reply."""
         messages = [{"role": role, "content": SLOT} for role in roles]
-        rendered = self._template.render(messages=messages, add_generation_prompt=True, enable_thinking=False)
-        return [self._encode_markup(joint) for joint in rendered.split(SLOT)]
+        rendered = self._template.render(messages=messages, add_generation_prompt=True)
+        # Some templates open a thought themselves. Here that is left to the model, as the reply's first token.
+        return [self.markup(joint) for joint in rendered.removesuffix(f"{OPEN}\n").split(SLOT)]
+
+
+def read_template(source: Path) -> dict[str, Any]:
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    if not tokenizer.chat_template:
+        raise MindpaceError("the model has no chat template; use an instruction-tuned one")
+    return {"template": tokenizer.get_chat_template(), "variables": tokenizer.special_tokens_map}
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -71,8 +71,11 @@ class Ending:
 def positions(chat: ChatFormat, prompt: Prompt) -> list[int]:
     """Where `read` needs logits: at the last word, and at the punctuation after it."""
     last = prompt.text_end - 1
-    recent = range(last, max(0, last - 4), -1)
-    return [next((at for at in recent if re.search(r"[\w%]", chat.tokenizer.decode([prompt.tokens[at]]))), last), last]
+    recent = ((at, prompt.tokens[at]) for at in range(last, max(0, last - 4), -1))
+    words = (
+        at for at, token in recent if isinstance(token, int) and re.search(r"[\w%]", chat.tokenizer.decode([token]))
+    )
+    return [next(words, last), last]
 
 
 def read(chat: ChatFormat, logits: Logits) -> Ending:

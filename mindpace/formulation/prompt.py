@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 
-from mindpace.core.conversation import Message
+from mindpace.core.conversation import Message, Token
 from mindpace.errors import MindpaceError
-from mindpace.formulation.language_model import LanguageModel
+from mindpace.formulation.chat import ChatFormat
+from mindpace.formulation.markup import call_tokens
 
 JOINT_TOKENS = 6  # What a chat template puts around one message, at most.
 REPLY_TOKENS = 256  # Always left free.
@@ -14,15 +15,17 @@ REPLY_TOKENS = 256  # Always left free.
 
 @dataclass(frozen=True)
 class Prompt:
-    tokens: list[int]
+    tokens: list[Token]
     text_end: int
     """Where the last message's own tokens end, and the request for a reply begins."""
+    messages: tuple[Message, ...]
+    """Those that it holds."""
 
 
 class Prompter:
-    def __init__(self, model: LanguageModel, history_tokens: int) -> None:
-        self._chat = model.chat
-        self._capacity = model.capacity
+    def __init__(self, chat: ChatFormat, capacity: int, history_tokens: int) -> None:
+        self._chat = chat
+        self._capacity = capacity
         self._history_tokens = history_tokens
         self._forgotten: set[str] = set()
         self._encoded: dict[str, list[int]] = {}
@@ -70,19 +73,22 @@ class Prompter:
 
     def _join(self, messages: list[Message]) -> Prompt:
         # Many templates insist that roles alternate, and a turn split by a pause reads better whole.
-        turns = [
-            (role, self._encode((" " if role == "user" else "\n").join(message.text for message in run).strip()))
-            for role, run in groupby(messages, lambda message: message.role)
-        ]
+        turns = [(role, self._content(list(run))) for role, run in groupby(messages, lambda message: message.role)]
         *joints, ending = self._chat.joints([role for role, _ in turns])
         tokens = [token for joint, (_, text) in zip(joints, turns, strict=True) for token in (*joint, *text)]
-        return Prompt(tokens + ending, len(tokens))
+        return Prompt(tokens + ending, len(tokens), tuple(messages[1:]))
+
+    def _content(self, run: Sequence[Message]) -> list[Token]:
+        """Sound comes before words, since its frames never change and a running transcript does."""
+        text = (" " if run[0].role == "user" else "\n").join(message.text for message in run).strip()
+        calls = [call_tokens(self._chat, each.call) for each in run if each.call and each.role == "assistant"]
+        return [*chain(*(message.frames for message in run)), *self._encode(text), *chain(*calls)]
 
     def _room(self, instructions: str) -> int:
         return self._capacity - REPLY_TOKENS - len(self._encode(instructions)) - 2 * JOINT_TOKENS
 
     def _size(self, messages: Sequence[Message]) -> int:
-        return sum(len(self._encode(message.text)) + JOINT_TOKENS for message in messages)
+        return sum(len(self._content([message])) + JOINT_TOKENS for message in messages)
 
     def _encode(self, text: str) -> list[int]:
         if text not in self._encoded:

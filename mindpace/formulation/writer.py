@@ -1,45 +1,119 @@
-"""Writes a reply, one token at a time."""
+"""Writes a reply with two decodes of one model: a thinker, and a speaker that answers from the thought so far."""
 
 from collections.abc import Generator
 
-from tokenizers.decoders import DecodeStream
+from mindpace.core import thinking
+from mindpace.core.numbers import numbers
+from mindpace.core.thinking import Mode
+from mindpace.core.tools import ToolCall
+from mindpace.formulation.cache import Lane
+from mindpace.formulation.decode import Decode, Source
+from mindpace.formulation.markup import Lead
 
-from mindpace.core.thoughts import ThoughtFilter
-from mindpace.formulation.language_model import Cache, LanguageModel, Logits, follow
+SEGMENT_TOKENS = 40  # The most that is said from one unfinished thought.
 
 
 class Writer:
-    """Greedy, so that a reply prepared in advance is the one that would have been written afterwards."""
+    """The model decides whether to think, by opening a thought. A reply without one is the speaker's alone."""
 
-    def __init__(
-        self, model: LanguageModel, cache: Cache, prompt: list[int], logits: Logits, limit: int | None
-    ) -> None:
-        self._chat = model.chat
-        self._cache = cache
-        self._tokens = list(prompt)
-        self._logits: Logits | None = logits
-        self._limit = min(limit or model.capacity, model.capacity - len(prompt))
-        self._decoder = DecodeStream(skip_special_tokens=True)
-        self._thoughts = ThoughtFilter()
-        self.text = ""
-        self.count = 0
-        self.done = False
-        self.cut_short = False
+    def __init__(self, source: Source, mode: Mode, context: str, limit: int | None, thought_limit: int) -> None:
+        """`context` is what was said before. Its numbers may be spoken before the thought has reached any."""
+        self.text = self.thought = ""
+        self.calls: list[ToolCall] = []
+        self.done = self.cut_short = False
+        self._source = source
+        self._mode = mode
+        self._context = context
+        self._limit = limit or source.room
+        self._thought_limit = min(thought_limit, source.room // 3)  # Both lanes must fit.
+        self._decodes: list[Decode] = []
+        self._thinker: Decode | None = None
+        self._lead: Lead | None = None
+        self._known: set[float] = set()
+        self._speaker: Decode | None = self._start(None)
 
-    def write(self) -> Generator[None, None, str]:
-        """One more token's text. It is empty inside a thought, or inside a character."""
-        if self._logits is None:
-            self._logits = yield from follow(self._cache, self._tokens, [len(self._tokens) - 1])
-        token, self._logits = int(self._logits.argmax()), None
-        stopped = token in self._chat.stops
-        self.cut_short = not stopped and self.count == self._limit
-        self.done = stopped or self.cut_short
-        if self.done:
-            piece = self._thoughts.close()
+    @property
+    def thinking(self) -> bool:
+        return self._thinker is not None
+
+    @property
+    def pausing(self) -> bool:
+        """Whether all that can be said from the thought so far has been written."""
+        return self._speaker is None
+
+    @property
+    def tokens(self) -> int:
+        return sum(decode.thought_tokens + decode.reply_tokens for decode in self._decodes)
+
+    def ready(self) -> bool:
+        return self._source.ready()
+
+    def write(self, buffered: float) -> Generator[None, None, str]:
+        """One more step, and the text that it adds. `buffered` is the seconds of speech that wait to be played."""
+        if self._speaker is None:
+            self._next_segment(buffered)
+        lanes: dict[Lane, Decode] = {"speaker": self._speaker} if self._speaker else {}
+        if self._thinker and not (self._speaker and buffered < thinking.DRY):
+            lanes["thinker"] = self._thinker
+        yield from self._source.advance(lanes)
+        if self._speaker and self._speaker.thinking and not (self._lead or self.text or self.thought):
+            self._divide(self._speaker)
+        if self._thinker:
+            self._follow_thought(self._thinker)
+        before = len(self.text)
+        if self._speaker:
+            self._follow_speech(self._speaker)
+        return self.text[before:]
+
+    def close(self) -> None:
+        for decode in self._decodes:
+            decode.close()
+
+    def _divide(self, decode: Decode) -> None:
+        self._speaker = None
+        if self._mode == "off":
+            decode.close()
         else:
-            self._tokens.append(token)
-            self.count += 1
-            piece = self._thoughts.feed(self._decoder.step(self._chat.tokenizer, token) or "")
-        piece = piece if self.text else piece.lstrip()
-        self.text += piece
-        return piece
+            self._thinker = decode
+
+    def _next_segment(self, buffered: float) -> None:
+        if self._thinker is None:
+            self._speaker = self._start(Lead(self.thought, True, self.text))
+            return
+        steps = thinking.whole_steps(self.thought)
+        if thinking.speaks_early(self._mode, steps, self._lead and self._lead.thought, buffered):
+            self._known = set(numbers(f"{self._context}\n{steps}"))
+            self._speaker = self._start(Lead(steps, False, self.text))
+
+    def _start(self, lead: Lead | None) -> Decode:
+        left = self._limit - sum(decode.reply_tokens for decode in self._decodes)
+        self._lead = lead
+        self._decodes.append(self._source.start(lead, left if not lead or lead.finished else min(left, SEGMENT_TOKENS)))
+        return self._decodes[-1]
+
+    def _follow_thought(self, thinker: Decode) -> None:
+        self.thought = thinker.thought or ""
+        if thinker.thinking and thinker.thought_tokens < self._thought_limit:
+            return
+        self._thinker = None
+        replies = not thinker.thinking and (not thinker.done or thinker.text.strip() or thinker.calls)
+        if replies and self._lead is None:  # Nothing has been said, so its own reply is the one.
+            self._speaker = thinker
+        else:
+            thinker.close()
+
+    def _follow_speech(self, speaker: Decode) -> None:
+        said = self._lead.said if self._lead else ""
+        if self._lead is None or self._lead.finished:
+            self.text = f"{said}{speaker.text}".lstrip()
+            runaway = speaker.thought_tokens > self._thought_limit and speaker.thinking
+            if speaker.done or runaway:
+                self.done, self.cut_short, self.calls = True, speaker.cut_short or runaway, speaker.calls
+                self.close()
+            return
+        segment = thinking.supported(speaker.text, self._known, whole=speaker.done and not speaker.cut_short)
+        if segment is not None:
+            self.text = max(self.text, f"{said}{segment.rstrip()}".lstrip(), key=len)
+        if segment is None or speaker.done or speaker.thinking:
+            speaker.close()
+            self._speaker = None

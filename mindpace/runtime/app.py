@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from mindpace.core.record import TurnRecord
-from mindpace.core.settings import Settings
+from mindpace.core.settings import Extras, Settings
 from mindpace.runtime.access import refusal
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.call import Call
@@ -57,7 +57,9 @@ def create_app(config: Config, brains: Brains, record: Callable[[TurnRecord], No
         try:
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             settings = Settings(
-                model=socket.query_params.get("model", "mindpace")[:200], instructions=config.instructions
+                model=socket.query_params.get("model", "mindpace")[:200],
+                instructions=config.instructions,
+                mindpace=Extras(think=config.think or ("speak-first" if brains.paced else "off")),
             )
             await _converse(socket, Call(settings, Slot(engine, brains, config)), record)
         finally:

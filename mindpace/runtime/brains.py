@@ -8,7 +8,10 @@ from mindpace.articulation.choice import choose
 from mindpace.articulation.voice import Voice
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
-from mindpace.formulation.language_model import LanguageModel, follow
+from mindpace.formulation.cache import Cache, Text
+from mindpace.formulation.checkpoint import find
+from mindpace.formulation.decode import Server
+from mindpace.formulation.language_model import LanguageModel
 from mindpace.formulation.onnx_model import OnnxModel
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.recogniser import Recogniser, Transcript, load_recogniser
@@ -24,18 +27,23 @@ class Brains:
     recogniser: Recogniser
     language_model: LanguageModel
     voice: Voice
+    server: Server | None = None
+    """If there is one, it writes the replies, and `language_model` only judges the end of a turn."""
+    paced: bool = False
 
 
 def load_brains(config: Config) -> Brains:
     """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay."""
     choice = choose(config.voice)  # A wrong name fails before any download.
-    language_model = OnnxModel(config.model, config.threads)
+    checkpoint = find(config.model)
+    language_model = OnnxModel(checkpoint, config.threads)
     voice = choice.load(config.threads, config.device)
-    brains = Brains(Silero(), load_recogniser(config.recogniser, config.threads), language_model, voice)
+    recogniser = load_recogniser(config.recogniser, config.threads)
+    brains = Brains(Silero(), recogniser, language_model, voice, paced=checkpoint.description.paced)
     audio = np.concatenate([spoken.audio for spoken in Speaker(voice, RATE).read(["Is everything ready?"])])
     heard = finish(brains.recogniser.transcribe(audio, Transcript()))
-    prompt = Prompter(language_model, config.history_tokens).build(
+    prompt = Prompter(language_model.chat, language_model.capacity, config.history_tokens).build(
         config.instructions, [Message("", "user", heard.text)]
     )
-    finish(follow(language_model.new_cache(), prompt.tokens, [len(prompt.tokens) - 1]))
+    finish(Cache(language_model).follow({"speaker": Text(prompt.tokens, [len(prompt.tokens) - 1])}))
     return brains

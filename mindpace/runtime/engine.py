@@ -48,6 +48,11 @@ class Engine:
             if job in self._jobs:
                 self._jobs.remove(job)
 
+    def wake(self) -> None:
+        """A resting job's deadline may have moved."""
+        with self._changed:
+            self._changed.notify()
+
     def step(self) -> bool:
         """Run the most urgent job's next step. False if there was nothing to do."""
         job = self._schedule()

@@ -158,7 +158,7 @@ class Hearing:
     def _take_running(self, turn: OpenTurn, text: str, upto: int) -> None:
         self._advance(turns.Heard(upto, self._classify(text, None)))
         self._show(turn, turn.settle(text))
-        self._responder.prefill(text.rpartition(" ")[0])
+        self._responder.prefill(Message("", "user", text.rpartition(" ")[0]))
 
     async def _speculate(self, turn: OpenTurn, upto: int) -> None:
         noticed, epoch = time.monotonic(), turn.epoch

@@ -5,13 +5,14 @@ import time
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from mindpace.core.conversation import Message
+from mindpace.articulation.voice import Voice
 from mindpace.core.styles import Controls, without_tags
-from mindpace.formulation import ending
-from mindpace.formulation.language_model import Cache, follow
-from mindpace.formulation.prompt import Prompter
+from mindpace.core.tools import ToolCall
+from mindpace.formulation.ending import Ending
+from mindpace.formulation.question import Question
 from mindpace.formulation.writer import Writer
-from mindpace.runtime.brains import Brains
+from mindpace.runtime.engine import RECHECK_SECONDS
+from mindpace.runtime.mind import Mind
 from mindpace.runtime.speaker import LOW_SECONDS, Speaker, Spoken
 
 START_SLACK = 0.25  # A reply that has not started yields to one that is about to run dry.
@@ -24,13 +25,19 @@ TEXT_SLACK = 0.5
 class Request:
     """All that a reply depends on. A speculative reply is used only for an equal request."""
 
-    instructions: str
-    messages: tuple[Message, ...]
-    max_tokens: int | None = None
+    question: Question
     rate: int | None = 24_000
     """None for a reply in text."""
     speed: float = 1.0
     voice: str = ""
+
+
+@dataclass(frozen=True)
+class Thought:
+    """More of the reasoning, and when it was written on the monotonic clock."""
+
+    text: str
+    at: float
 
 
 @dataclass(frozen=True)
@@ -39,19 +46,21 @@ class Written:
 
     text: str
     cut_short: bool
+    calls: tuple[ToolCall, ...] = ()
 
 
-Output = ending.Ending | Spoken | Written | str | None
+Output = Ending | Spoken | Thought | Written | str | None
 
 
 class Reply:
-    def __init__(self, brains: Brains, cache: Cache, prompter: Prompter, request: Request) -> None:
+    def __init__(self, mind: Mind, voice: Voice, request: Request) -> None:
         self.request = request
-        self._brains = brains
-        self._cache = cache
-        self._prompter = prompter
+        self._mind = mind
         controls = Controls(pace=request.speed)
-        self._speaker = Speaker(brains.voice, request.rate, request.voice, controls) if request.rate else None
+        self._speaker = Speaker(voice, request.rate, request.voice, controls) if request.rate else None
+        self._writer: Writer | None = None
+        self._idle_since: float | None = None
+        self._closed = False
         # Set by the event loop.
         self.released = False
         self.played = 0.0
@@ -60,35 +69,46 @@ class Reply:
         self.input_tokens = self.output_tokens = 0
 
     def deadline(self, now: float) -> float:
+        if "prefill" in self.reached and not self.released and not self._mind.speculates:
+            return math.inf
+        if self._writer and self._idle_since and now - self._idle_since < RECHECK_SECONDS and not self._writer.ready():
+            return math.inf
         if self._speaker is None:
             return now + TEXT_SLACK if self.released or not self.output_tokens else math.inf
         buffered = self._speaker.seconds - self.played
         if not self.released:
-            return now + START_SLACK + buffered if buffered < LOW_SECONDS else math.inf
+            thinking = self._writer is not None and self._writer.thinking
+            return now + START_SLACK + buffered if buffered < LOW_SECONDS or thinking else math.inf
         if not self._speaker.seconds:
             return now + START_SLACK
         far_ahead = self._speaker.planned_seconds - self.played > AHEAD_SECONDS
         return math.inf if far_ahead and buffered >= RENDERED_SECONDS else now + buffered
 
     def steps(self) -> Generator[Output, None, None]:
-        model = self._brains.language_model
-        prompt = self._prompter.build(self.request.instructions, self.request.messages)
-        self.input_tokens = len(prompt.tokens)
-        wanted = [*ending.positions(model.chat, prompt), len(prompt.tokens) - 1]
-        logits = yield from follow(self._cache, prompt.tokens, wanted)
+        reading = yield from self._mind.read(self.request.question)
+        self.input_tokens = len(reading.prompt.tokens)
         self._reach("prefill")
-        yield ending.read(model.chat, logits[:-1])
-        writer = Writer(model, self._cache, prompt.tokens, logits[-1], self.request.max_tokens)
+        yield reading.ending
+        writer = self._writer = self._mind.writer(reading)
+        if self._closed:
+            writer.close()
         yield from self._speak(writer, self._speaker) if self._speaker else self._type(writer)
+
+    def close(self) -> None:
+        """From any thread: nothing more is wanted, so a remote model can stop."""
+        self._closed = True
+        if self._writer:
+            self._writer.close()
 
     def _type(self, writer: Writer) -> Generator[Output, None, None]:
         while not writer.done:
-            text = yield from self._write(writer)
+            text = yield from self._write(writer, math.inf)
             yield text or None
-        yield Written(writer.text, writer.cut_short)
+        yield Written(writer.text, writer.cut_short, tuple(writer.calls))
 
     def _speak(self, writer: Writer, speaker: Speaker) -> Generator[Output, None, None]:
         while True:
+            self._idle_since = None
             running_low = speaker.seconds - self.played < RENDERED_SECONDS
             if (running_low or writer.done) and (spoken := speaker.render()):
                 self._reach("synthesise")
@@ -96,10 +116,12 @@ class Reply:
             elif self._plan(speaker):
                 yield None
             elif not writer.done:
-                speaker.feed((yield from self._write(writer)))
+                speaker.feed((yield from self._write(writer, speaker.planned_seconds - self.played)))
                 if writer.done:
                     speaker.close()
-                yield Written(without_tags(writer.text), writer.cut_short) if writer.done else None
+                elif writer.pausing:
+                    speaker.settle()
+                yield Written(without_tags(writer.text), writer.cut_short, tuple(writer.calls)) if writer.done else None
             else:
                 yield speaker.drain()
                 return
@@ -110,9 +132,12 @@ class Reply:
             self.reached.setdefault("generate", began)
         return planned
 
-    def _write(self, writer: Writer) -> Generator[None, None, str]:
-        text = yield from writer.write()
-        self.output_tokens = writer.count
+    def _write(self, writer: Writer, buffered: float) -> Generator[Output, None, str]:
+        thought, self._idle_since = writer.thought, None if writer.ready() else time.monotonic()
+        text = yield from writer.write(buffered)
+        self.output_tokens = writer.tokens
+        if more := writer.thought[len(thought) :]:
+            yield Thought(more, time.monotonic())
         return text
 
     def _reach(self, stage: str) -> None:

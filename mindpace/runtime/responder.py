@@ -11,13 +11,17 @@ from mindpace.core.conversation import Item, Message, messages
 from mindpace.core.protocol import Json
 from mindpace.core.record import Milestones, TurnRecord
 from mindpace.core.settings import Settings
+from mindpace.core.tools import Offer
 from mindpace.errors import MindpaceError
 from mindpace.formulation.ending import Ending
+from mindpace.formulation.question import Question
 from mindpace.runtime.call import Call
 from mindpace.runtime.reply import Request
 from mindpace.runtime.response import CancelReason, Hooks, Response
 from mindpace.runtime.response_events import ResponseEvents
 from mindpace.runtime.slot import Draft
+
+UNSAID = Message("", "user", "")
 
 
 class Responder:
@@ -78,7 +82,7 @@ class Responder:
             history = [
                 Item(item.id, item.role, text) if item is events.item else item for item in call.conversation.items
             ]
-            call.slot.prefill(call.settings.instructions, messages(history), trim=True)
+            call.slot.prefill(_question(call.settings, messages(history)), UNSAID, trim=True)
 
         def ended(measures: Json) -> None:
             self.active = None
@@ -97,9 +101,9 @@ class Responder:
         if response := self.reply if reason == "turn_detected" else self.active:
             response.cancel(reason)
 
-    def prefill(self, words: str = "", *, trim: bool = False) -> None:
+    def prefill(self, turn: Message = UNSAID, *, trim: bool = False) -> None:
         if self.active is None:
-            self._call.slot.prefill(self._call.settings.instructions, self._history(), words, trim=trim)
+            self._call.slot.prefill(_question(self._call.settings, self._history()), turn, trim=trim)
 
     async def speculate(self, turn: Message) -> Ending | None:
         """Prepare the reply to a turn that may be over, and learn how finished it reads. None if other work cut in."""
@@ -111,6 +115,11 @@ class Responder:
 
 
 def _request(settings: Settings, history: tuple[Message, ...]) -> Request:
-    limit, output = settings.max_output_tokens, settings.audio.output
+    output = settings.audio.output
     rate = output.format.hertz if settings.output_modalities == ["audio"] else None
-    return Request(settings.instructions, history, None if limit == "inf" else limit, rate, output.speed, output.voice)
+    return Request(_question(settings, history), rate, output.speed, output.voice)
+
+
+def _question(settings: Settings, history: tuple[Message, ...]) -> Question:
+    limit = None if settings.max_output_tokens == "inf" else settings.max_output_tokens
+    return Question(settings.instructions, history, Offer(), settings.mindpace.think, limit)

@@ -130,7 +130,7 @@ class Response:
             task.cancel()
         tokens = {"input_tokens": 0, "output_tokens": 0}
         if self._draft:
-            self._draft.job.stop()
+            self._draft.close()
             tokens = {name: getattr(self._draft.reply, name) for name in tokens}
         self.item.status = "completed" if status == "completed" else "incomplete"
         if status == "cancelled" and self.item.spoken:

@@ -56,6 +56,10 @@ class Speaker:
     def feed(self, text: str) -> None:
         self._script.feed(text)
 
+    def settle(self) -> None:
+        """The last word is whole, and the next is a while off."""
+        self._script.settle()
+
     def close(self) -> None:
         self._script.close()
         self._closed = True

@@ -8,7 +8,7 @@ from typing import Any
 
 from mindpace.errors import MindpaceError, needing_extra
 
-RECIPES = {"voice": "mindpace.training.voice.recipe"}
+RECIPES = {"voice": "mindpace.training.voice.recipe", "pace": "mindpace.training.pace.recipe"}
 
 
 def train(name: str, **options: Any) -> None:

@@ -2,9 +2,7 @@ import pytest
 
 from mindpace.core.conversation import Message
 from mindpace.errors import MindpaceError
-from mindpace.formulation.language_model import follow
 from mindpace.formulation.prompt import Prompter
-from mindpace.runtime.engine import finish
 from tests.scripted import ScriptedModel
 
 MODEL = ScriptedModel(capacity=1024)
@@ -19,13 +17,15 @@ def text(prompt):
 
 
 def test_a_prompt_is_the_templates_rendering():
-    prompt = Prompter(MODEL, 500).build("Be kind.", [Message("a", "user", "Hi."), Message("b", "user", "You?")])
+    prompt = Prompter(MODEL.chat, MODEL.capacity, 500).build(
+        "Be kind.", [Message("a", "user", "Hi."), Message("b", "user", "You?")]
+    )
     assert text(prompt) == "<|start|>system\nBe kind.<|end|>\n<|start|>user\nHi. You?<|end|>\n<|start|>assistant\n"
     assert prompt.tokens[prompt.text_end] == MODEL.chat.end_of_message
 
 
 def test_trimming_forgets_old_turns_in_one_go_and_keeps_what_the_system_said():
-    prompter, history = Prompter(MODEL, 300), [Message("s", "system", "Rule."), *talk(12)]
+    prompter, history = Prompter(MODEL.chat, MODEL.capacity, 300), [Message("s", "system", "Rule."), *talk(12)]
     prompter.trim("Be kind.", history[:15])
     assert "user 00" in text(prompter.build("Be kind.", history[:15]))
     prompter.trim("Be kind.", history)
@@ -35,7 +35,7 @@ def test_trimming_forgets_old_turns_in_one_go_and_keeps_what_the_system_said():
 
 
 def test_a_prompt_that_was_never_trimmed_still_fits():
-    prompt = Prompter(MODEL, 300).build("Be kind.", talk(90))
+    prompt = Prompter(MODEL.chat, MODEL.capacity, 300).build("Be kind.", talk(90))
     assert len(prompt.tokens) < MODEL.capacity
     assert text(prompt).startswith("<|start|>system\nBe kind.")
     assert "assistant 89" in text(prompt)
@@ -43,12 +43,4 @@ def test_a_prompt_that_was_never_trimmed_still_fits():
 
 def test_instructions_that_cannot_fit_are_refused():
     with pytest.raises(MindpaceError, match="too long"):
-        Prompter(MODEL, 300).build("x" * 1000, [])
-
-
-def test_a_cache_recomputes_only_what_differs():
-    model = ScriptedModel()
-    cache = model.new_cache()
-    finish(follow(cache, list(range(100))))
-    finish(follow(cache, [*range(90), 7, 8]))
-    assert (cache.tokens, model.computed) == ([*range(90), 7, 8], 102)
+        Prompter(MODEL.chat, MODEL.capacity, 300).build("x" * 1000, [])

@@ -1,8 +1,10 @@
 import math
 
-from mindpace.formulation.prompt import Prompter
+from mindpace.formulation.question import Question
 from mindpace.runtime.brains import Brains
+from mindpace.runtime.config import Config
 from mindpace.runtime.engine import Engine, Finished, Job
+from mindpace.runtime.mind import Mind
 from mindpace.runtime.reply import Reply, Request
 from mindpace.runtime.speaker import Spoken
 from tests.scripted import Loudness, ScriptedModel, ToneRecogniser, ToneVoice
@@ -58,8 +60,7 @@ def test_jobs_that_are_due_together_take_turns():
 def test_a_reply_about_to_run_dry_goes_before_one_that_has_not_started():
     brains = Brains(Loudness(), ToneRecogniser(), ScriptedModel(), ToneVoice())
     brains.language_model.reply = "word " * 100
-    model = brains.language_model
-    playing, starting = (Reply(brains, model.new_cache(), Prompter(model, 500), Request("", ())) for _ in range(2))
+    playing, starting = (Reply(Mind(brains, Config()), brains.voice, Request(Question("", ()))) for _ in range(2))
     playing.released = starting.released = True
     first = next(output for output in playing.steps() if isinstance(output, Spoken))
     playing.played = len(first.audio) / 24_000 - 0.1

@@ -74,7 +74,8 @@ async def test_a_spoken_turn_has_the_protocols_order(line):
 
 
 async def test_a_text_reply_keeps_its_markup_but_not_its_thoughts(server, line):
-    server.model.reply = "<think>hm</think>\n**Café** costs $4."
+    await line.update(mindpace={"think": "full"})
+    server.model.reply = "<think>\nhm</think>\n**Café** costs $4."
     response = await line.write("price?")
     assert said(response) == "".join(e["delta"] for e in line.of("response.output_text.delta")) == "**Café** costs $4."
     assert not line.of("response.output_audio.delta")

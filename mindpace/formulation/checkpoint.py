@@ -1,0 +1,64 @@
+"""What a `--model` name stands for: a pretrained model, and what training has added to it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from mindpace import checkpoints, models
+from mindpace.errors import MindpaceError
+
+KIND, VERSION = "brain", 1
+BASE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = BASE_MODEL
+SHIPPED = {"paced": Path(__file__).parent / "shipped" / "paced"}
+
+
+class Lora(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    rank: int = Field(16, ge=1)
+    alpha: float = Field(32, gt=0)
+    first_layer: int = Field(0, ge=0)
+    """The layers below stay as they are, and training need not go back through them."""
+
+
+class Description(BaseModel):
+    """The config in a checkpoint's model.json."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    base: str
+    lora: Lora | None = None
+    paced: bool = False
+    """Whether it has learnt to speak from an unfinished thought."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    description: Description
+    folder: Path | None = None
+    """None for a pretrained model that nothing was added to."""
+
+    @property
+    def name(self) -> str:
+        return str(self.folder or self.description.base)
+
+    def fetch_base(self) -> Path:
+        base = self.description.base
+        source = models.fetch(base, ["*.json", "*.jinja", "model*.safetensors"])
+        if not (source / "config.json").is_file():
+            raise MindpaceError(f"model {base!r} is not a transformers model: it has no config.json")
+        return source
+
+
+def find(name: str) -> Checkpoint:
+    """`name` is a shipped model, a folder that `train` wrote, or a transformers model on the hub or in a folder."""
+    folder = SHIPPED.get(name, Path(name))
+    if not (folder / checkpoints.DESCRIPTION).exists():
+        return Checkpoint(Description(base=str(folder.resolve()) if folder.is_dir() else name))
+    try:
+        return Checkpoint(Description.model_validate(checkpoints.read_config(folder, KIND, VERSION)), folder)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise MindpaceError(f"{folder / checkpoints.DESCRIPTION} is damaged: {first['loc']}: {first['msg']}") from error

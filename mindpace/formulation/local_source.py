@@ -1,0 +1,138 @@
+"""Decodes on a model in this process. Thinker and speaker are two lanes of one cache, and share each pass."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from tokenizers.decoders import DecodeStream
+
+from mindpace.core.conversation import Token
+from mindpace.core.thoughts import OPEN
+from mindpace.core.tools import Offer
+from mindpace.formulation.cache import Cache, Lane, Text
+from mindpace.formulation.call_writer import CallWriter
+from mindpace.formulation.chat import ChatFormat
+from mindpace.formulation.decode import Decode
+from mindpace.formulation.language_model import Logits
+from mindpace.formulation.markup import CLOSE_CALL, OPEN_CALL, Lead
+
+GUESS_TOKENS = 16  # Checking this many of an earlier thought costs as much as writing two.
+
+
+@dataclass
+class LocalSource:
+    chat: ChatFormat
+    cache: Cache
+    prompt: Sequence[Token]
+    room: int
+    offer: Offer
+    logits: Logits | None = None
+    """Those after the prompt, [1, vocabulary], if the prefill gave them."""
+    forethought: str = ""
+    """A thought about the start of the same turn. It saves time as far as it still holds, and changes nothing."""
+
+    def start(self, lead: Lead | None, limit: int) -> Decode:
+        led = lead.tokens(self.chat) if lead else []
+        decode = LocalDecode(self.chat, [*self.prompt, *led], min(limit, self.room - len(led)), self.offer)
+        if lead is None:
+            decode.guess = self.chat.encode(self.forethought)
+            if self.offer.required:
+                decode.open_call()
+            else:
+                decode.logits = self.logits
+        return decode
+
+    def ready(self) -> bool:
+        return True
+
+    def advance(self, decodes: Mapping[Lane, Decode]) -> Generator[None, None, None]:
+        own = cast(Mapping[Lane, LocalDecode], decodes)
+        known = {lane: decode.logits for lane, decode in own.items() if decode.logits is not None}
+        logits = known or (yield from self.cache.follow({lane: decode.next_pass() for lane, decode in own.items()}))
+        for lane, rows in logits.items():
+            own[lane].take(rows)
+
+
+class LocalDecode(Decode):
+    def __init__(self, chat: ChatFormat, tokens: list[Token], limit: int, offer: Offer) -> None:
+        super().__init__()
+        self.logits: Logits | None = None
+        self.guess: list[int] = []
+        self._chat = chat
+        self._tokens = tokens
+        self._start = len(tokens)
+        self._limit = limit
+        self._offer = offer
+        self._decoder = DecodeStream(skip_special_tokens=True)
+        self._held = ""  # May be the start of a call.
+        self._held_from = len(tokens)
+        self._opening = ""
+        self._call: CallWriter | None = None
+
+    def next_pass(self) -> Text:
+        guess = self.guess[:GUESS_TOKENS] if self.thinking else []
+        return Text([*self._tokens, *guess], range(len(self._tokens) - 1, len(self._tokens) + len(guess)))
+
+    def take(self, logits: Logits) -> None:
+        """Each row after the first counts only if the guess before it was right."""
+        self.logits = None
+        for row in logits:
+            if self._call:
+                return self._write_call(self._call, row)
+            token, guessing = int(row.argmax()), self.thinking
+            self._write(token)
+            if guessing:
+                self.guess = self.guess[1:] if self.guess[:1] == [token] else []
+            if self.done or not self.guess:
+                return None
+        return None
+
+    def open_call(self) -> None:
+        self._tokens[self._held_from :] = self._chat.markup(f"{OPEN_CALL}\n")
+        self._held = ""
+        self._call = CallWriter(self._chat, self._offer)
+
+    def _write(self, token: int) -> None:
+        stopped = token in self._chat.stops
+        if stopped or (self.reply_tokens >= self._limit and not self._may_open_thought()):
+            self.text += self._held
+            return self.end(cut_short=not stopped)
+        if not self._held:
+            self._held_from = len(self._tokens)
+        self._tokens.append(token)
+        piece = self._decoder.step(self._chat.tokenizer, token) or ""
+        self._opening += piece[: len(OPEN) + 1 - len(self._opening)]
+        if self._offer.tools and not self.thinking:
+            self._look_for_call(piece)
+        else:
+            self.feed(piece)
+        # A tag of several tokens is certain before its last ones, and each pass saved comes off the first packet.
+        if self._opening in (OPEN[:-1], OPEN) and not self.thought:
+            self._tokens[self._start :] = self._chat.markup(f"{OPEN}\n")
+            self.feed(f"{OPEN}\n"[len(self._opening) :])
+            self._opening, self.thought_tokens = f"{OPEN}\n", len(self._tokens) - self._start
+        return None
+
+    def _may_open_thought(self) -> bool:
+        return self.thinking or OPEN.startswith(self._opening)
+
+    def _look_for_call(self, piece: str) -> None:
+        before, bracket, rest = (self._held + piece).rpartition("<")
+        self._held = bracket + rest if bracket and OPEN_CALL.startswith((bracket + rest)[: len(OPEN_CALL)]) else ""
+        self.feed(before if self._held else before + bracket + rest)
+        if self._held.startswith(OPEN_CALL[:5]):
+            self.open_call()
+
+    def _write_call(self, call: CallWriter, logits: Logits) -> None:
+        tokens = call.choose(logits)
+        closing = self._chat.markup(f"\n{CLOSE_CALL}") if call.result else []
+        self._tokens += [*tokens, *closing]
+        self.reply_tokens += len(tokens) + len(closing)
+        repeated = (
+            call.result in self.calls
+        )  # A small model may go in circles, and the action would happen twice.
+        if call.result and not repeated:
+            self.calls.append(call.result)
+            self._call = None
+        if repeated or self.reply_tokens >= self._limit:
+            self.end(cut_short=not call.result)

@@ -1,0 +1,1 @@
+"""The `pace` recipe: think first, speak meanwhile, and call tools."""

@@ -1,0 +1,100 @@
+"""The built-in rows: word problems, tool dialogues and ordinary conversation."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import cycle, islice
+from random import Random
+from typing import Any, TypeVar
+
+from mindpace.core.tools import Tool
+from mindpace.training.pace import problems
+from mindpace.training.pace.wordings import as_transcribed, lines_of
+from mindpace.training.rows import Call, Row, Turn
+
+T = TypeVar("T")
+
+HELD_OUT = 25  # One in so many templates, tools and dialogues.
+# Clients bring their own instructions. None stands for the server's.
+INSTRUCTIONS = (
+    *[None] * 6,
+    "",
+    "You are a helpful assistant.",
+    "You are a friendly voice agent. Keep your answers short.",
+    "You take calls for a small company. Be polite, and use your tools when they help.",
+)
+CANNOT = re.compile(r"\bI (?:can't|cannot|don't have|have no|am not able|'m not able)")
+
+
+def build(problem_count: int, toolsets: int, conversations: int, random: Random, *, held_out: bool) -> list[Row]:
+    templates, tools, talk = (
+        [each for index, each in enumerate(source) if (index % HELD_OUT == 0) == held_out]
+        for source in (problems.templates(), [*map(json.loads, lines_of("tools"))], lines_of("conversation"))
+    )
+    dialogues = [_conversation(line) for line in talk]
+    # With tools at hand, "I can't do that" may be the wrong answer.
+    plain = [row for row in dialogues if len(row.messages) == 2 and not CANNOT.search(row.messages[1].content)]
+    rows = _take(dialogues, conversations, random)
+    rows += [
+        _within(problems.draw(template, random), random.choice(INSTRUCTIONS))
+        for template in _take(templates, problem_count, random)
+    ]
+    for first in _take(tools, toolsets, random):
+        offered = [
+            first,
+            *random.sample([tool for tool in tools if tool["name"] != first["name"]], random.randrange(4)),
+        ]
+        ordinary = problems.draw(random.choice(templates), random) if random.random() < 0.1 else random.choice(plain)
+        asked = [_call(tool, random) for tool in (first, *random.choices(offered, k=2))]
+        asked += [ordinary, _exchange(random.choice([first["near"], first["near"], first["vague"] or first["near"]]))]
+        listed = tuple(map(_tool, random.sample(offered, len(offered))))
+        instructions = random.choice(INSTRUCTIONS)
+        rows += [_within(row, instructions).model_copy(update={"tools": listed, "task": "tools"}) for row in asked]
+    return rows
+
+
+def _take(source: Sequence[T], count: int, random: Random) -> list[T]:
+    return list(islice(cycle(random.sample(source, len(source))), count))
+
+
+def _within(row: Row, instructions: str | None) -> Row:
+    system = () if instructions is None else (Turn(role="system", content=instructions),)
+    return row.model_copy(update={"messages": (*system, *row.messages)})
+
+
+def _conversation(line: str) -> Row:
+    instructions, _, turns = line[1:].partition("] ") if line.startswith("[") else (None, "", line)
+    return _within(_exchange(turns.split(" | ")), instructions)
+
+
+def _exchange(texts: Sequence[str]) -> Row:
+    turns = (Turn(role="assistant" if index % 2 else "user", content=text) for index, text in enumerate(texts))
+    return Row(task="conversation", messages=tuple(turns))
+
+
+def _call(tool: dict[str, Any], random: Random) -> Row:
+    """A request and its call. The first request's result is known, so its dialogue goes on to the reply."""
+    request, arguments = chosen = random.choice(tool["calls"])
+    verbatim = " ".join(str(value) for value in arguments.values() if isinstance(value, str | list))
+    turns = [
+        Turn(role="user", content=as_transcribed(request, random, keep=verbatim)),
+        Turn(role="assistant", call=Call(name=tool["name"], arguments=arguments)),
+    ]
+    if chosen is tool["calls"][0]:
+        turns += [Turn(role="tool", content=tool["result"][0]), Turn(role="assistant", content=tool["result"][1])]
+    return Row(messages=tuple(turns))
+
+
+def _tool(tool: dict[str, Any]) -> Tool:
+    """In the texts, `name?` is optional, and its value is a list of choices, or a type and perhaps a description."""
+    properties: dict[str, dict[str, Any]] = {}
+    for name, written in tool["parameters"].items():
+        if isinstance(written, list):
+            properties[name.rstrip("?")] = {"type": "string", "enum": written}
+            continue
+        kind, _, description = written.partition(": ")
+        schema = {"type": "array", "items": {"type": kind[:-2]}} if kind.endswith("[]") else {"type": kind}
+        properties[name.rstrip("?")] = schema | ({"description": description} if description else {})
+    required = [name for name in tool["parameters"] if not name.endswith("?")]
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return Tool(name=tool["name"], description=tool["description"], parameters=parameters)

@@ -1,0 +1,55 @@
+"""Think-incomplete SFT: each part of a reply is learnt from as little of the thought as it needs."""
+
+import re
+from random import Random
+
+from mindpace.core.numbers import numbers
+from mindpace.formulation.chat import ChatFormat
+from mindpace.formulation.markup import Lead
+from mindpace.training.dialogues import prompt_for, reply_tokens
+from mindpace.training.packing import Lesson
+from mindpace.training.rows import Row, Turn
+
+# The shares of thinking turns that also teach these.
+DIRECT = 0.5  # The last sentence alone, after an empty thought.
+LATE = 0.25  # A later segment, for a thought that outlasts the opening.
+FROM_ONE_STEP = 0.25  # The opening after one step, as `think-first` asks, instead of none.
+
+
+def lessons(chat: ChatFormat, capacity: int, row: Row, random: Random) -> list[Lesson]:
+    taught = []
+    for index, turn in enumerate(row.dialogue):
+        if turn.role == "assistant":
+            before = [earlier.as_message() for earlier in row.dialogue[:index]]
+            prompt = prompt_for(chat, capacity, row, before).tokens
+            taught.append(Lesson(prompt, reply_tokens(chat, turn)))
+            taught += [
+                Lesson([*prompt, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_message])
+                for lead, segment in segments(turn, " ".join(message.text for message in before), random)
+            ]
+    return taught
+
+
+def segments(turn: Turn, context: str, random: Random) -> list[tuple[Lead, str]]:
+    """What the speaker says next from each lead. Nothing means that it waits for more of the thought."""
+    if not turn.thought or not turn.content or turn.call:
+        return []
+    steps = turn.thought.strip().splitlines()
+    *early, answer = re.split(r"(?<=[.?!])\s+", turn.content.strip())
+    rest = " ".join([*early[1:], answer])
+    early = [*early[:1], *turn.meanwhile] if turn.meanwhile else early
+
+    def step(count: int, said: int) -> tuple[Lead, str]:
+        """After so many steps and sentences. A sentence waits until the thought has reached its numbers."""
+        lead = Lead("\n".join(steps[:count]), False, " ".join(early[:said]))
+        ready = said < len(early) and set(numbers(early[said])) <= set(numbers(f"{context} {lead.thought}"))
+        return lead, f"{' ' if said else ''}{early[said]}" if ready else ""
+
+    found = [step(int(len(steps) > 1 and random.random() < FROM_ONE_STEP), 0)]
+    if early and len(steps) > 1 and random.random() < LATE:
+        found.append(step(random.randrange(1, len(steps)), random.choice([*range(1, len(early))] * 3 + [len(early)])))
+        if turn.meanwhile:
+            found.append((Lead(turn.thought, True, " ".join(early)), f" {rest}"))
+    if random.random() < DIRECT:
+        found.append((Lead("", True), answer))
+    return found
