@@ -10,7 +10,18 @@ import typer
 from typer import Argument, Option
 
 from mindpace.cli.bench import bench
-from mindpace.cli.options import ClientKey, Device, VoiceName
+from mindpace.cli.options import (
+    ClientKey,
+    Device,
+    Hear,
+    LlmKey,
+    LlmModel,
+    LlmUrl,
+    ModelName,
+    Precision,
+    Think,
+    VoiceName,
+)
 from mindpace.errors import MindpaceError
 
 app = typer.Typer(
@@ -29,7 +40,13 @@ def serve(
     host: Annotated[str | None, Option(help="Default: 127.0.0.1. Beyond loopback it needs an API key.")] = None,
     api_key: Annotated[str | None, Option(help="The key that callers must give.")] = None,
     allow_origin: Annotated[list[str] | None, Option(help="Another web origin that may call. Repeatable.")] = None,
-    model: Annotated[str | None, Option(help="A chat model: Hugging Face name or folder.")] = None,
+    model: ModelName = None,
+    precision: Precision = None,
+    think: Think = None,
+    hear: Hear = None,
+    llm_url: LlmUrl = None,
+    llm_model: LlmModel = None,
+    llm_key: LlmKey = None,
     recogniser: Annotated[str | None, Option(help="A Moonshine or Whisper model: name or folder.")] = None,
     voice: VoiceName = None,
     device: Device = None,
@@ -90,7 +107,7 @@ def say(
 
 @app.command()
 def train(
-    recipe: Annotated[str, Argument(help="What to train: voice.")],
+    recipe: Annotated[str, Argument(help="What to train: voice, align or pace.")],
     out: Annotated[Path, Option(help="A new folder for the model, its checkpoints and its metrics.")],
     size: Annotated[Literal["tiny", "cpu", "paper"] | None, Option(help="Default: cpu.")] = None,
     data: Annotated[Path | None, Option(help="Your own data. Default: the recipe makes some.")] = None,

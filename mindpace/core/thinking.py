@@ -12,7 +12,7 @@ DRY = 0.3  # Below this, the speaker has each pass to itself.
 LOW = 0.6  # Below this, it starts on the next segment without the rest of the thought.
 
 _STEP_END = re.compile(r"\n|[.?!](?= )")
-_OPEN_NUMBER = re.compile(r"\s*\S*\d[.,]?$")
+_OPEN_NUMBER = re.compile(r"\S*(?:\d[.,:]?|[$£€])$")
 
 
 def whole_steps(thought: str) -> str:

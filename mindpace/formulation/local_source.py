@@ -33,7 +33,7 @@ class LocalSource:
 
     def start(self, lead: Lead | None, limit: int) -> Decode:
         led = lead.tokens(self.chat) if lead else []
-        decode = LocalDecode(self.chat, [*self.prompt, *led], min(limit, self.room - len(led)), self.offer)
+        decode = LocalDecode(self.chat, [*self.prompt, *led], limit, len(self.prompt) + self.room, self.offer)
         if lead is None:
             decode.guess = self.chat.encode(self.forethought)
             if self.offer.required:
@@ -54,7 +54,7 @@ class LocalSource:
 
 
 class LocalDecode(Decode):
-    def __init__(self, chat: ChatFormat, tokens: list[Token], limit: int, offer: Offer) -> None:
+    def __init__(self, chat: ChatFormat, tokens: list[Token], limit: int, capacity: int, offer: Offer) -> None:
         super().__init__()
         self.logits: Logits | None = None
         self.guess: list[int] = []
@@ -62,6 +62,7 @@ class LocalDecode(Decode):
         self._tokens = tokens
         self._start = len(tokens)
         self._limit = limit
+        self._capacity = capacity
         self._offer = offer
         self._decoder = DecodeStream(skip_special_tokens=True)
         self._held = ""  # May be the start of a call.
@@ -94,7 +95,7 @@ class LocalDecode(Decode):
 
     def _write(self, token: int) -> None:
         stopped = token in self._chat.stops
-        if stopped or (self.reply_tokens >= self._limit and not self._may_open_thought()):
+        if stopped or self._spent():
             self.text += self._held
             return self.end(cut_short=not stopped)
         if not self._held:
@@ -113,8 +114,9 @@ class LocalDecode(Decode):
             self._opening, self.thought_tokens = f"{OPEN}\n", len(self._tokens) - self._start
         return None
 
-    def _may_open_thought(self) -> bool:
-        return self.thinking or OPEN.startswith(self._opening)
+    def _spent(self) -> bool:
+        may_be_thought = self.thinking or (not self._call and OPEN.startswith(self._opening))
+        return len(self._tokens) >= self._capacity or (self.reply_tokens >= self._limit and not may_be_thought)
 
     def _look_for_call(self, piece: str) -> None:
         before, bracket, rest = (self._held + piece).rpartition("<")
@@ -128,11 +130,9 @@ class LocalDecode(Decode):
         closing = self._chat.markup(f"\n{CLOSE_CALL}") if call.result else []
         self._tokens += [*tokens, *closing]
         self.reply_tokens += len(tokens) + len(closing)
-        repeated = (
-            call.result in self.calls
-        )  # A small model may go in circles, and the action would happen twice.
+        repeated = call.result in self.calls  # A small model may go in circles, and the action would happen twice.
         if call.result and not repeated:
             self.calls.append(call.result)
             self._call = None
-        if repeated or self.reply_tokens >= self._limit:
+        if repeated or self._spent():
             self.end(cut_short=not call.result)

@@ -29,6 +29,7 @@ class Writer:
         self._decodes: list[Decode] = []
         self._thinker: Decode | None = None
         self._lead: Lead | None = None
+        self._said = ""  # Before the speaker's present segment.
         self._known: set[float] = set()
         self._speaker: Decode | None = self._start(None)
 
@@ -78,17 +79,17 @@ class Writer:
 
     def _next_segment(self, buffered: float) -> None:
         if self._thinker is None:
-            self._speaker = self._start(Lead(self.thought, True, self.text))
+            self._speaker = self._start(Lead(self.thought, True, self.text.rstrip()))
             return
         steps = thinking.whole_steps(self.thought)
         if thinking.speaks_early(self._mode, steps, self._lead and self._lead.thought, buffered):
             self._known = set(numbers(f"{self._context}\n{steps}"))
-            self._speaker = self._start(Lead(steps, False, self.text))
+            self._speaker = self._start(Lead(steps, False, self.text.rstrip()))
 
     def _start(self, lead: Lead | None) -> Decode:
-        left = self._limit - sum(decode.reply_tokens for decode in self._decodes)
-        self._lead = lead
-        self._decodes.append(self._source.start(lead, left if not lead or lead.finished else min(left, SEGMENT_TOKENS)))
+        limit = self._left() if lead is None or lead.finished else min(self._left(), SEGMENT_TOKENS)
+        self._lead, self._said = lead, self.text
+        self._decodes.append(self._source.start(lead, limit))
         return self._decodes[-1]
 
     def _follow_thought(self, thinker: Decode) -> None:
@@ -103,17 +104,31 @@ class Writer:
             thinker.close()
 
     def _follow_speech(self, speaker: Decode) -> None:
-        said = self._lead.said if self._lead else ""
         if self._lead is None or self._lead.finished:
-            self.text = f"{said}{speaker.text}".lstrip()
+            self.text = _joined(self._said, speaker.text)
             runaway = speaker.thought_tokens > self._thought_limit and speaker.thinking
             if speaker.done or runaway:
-                self.done, self.cut_short, self.calls = True, speaker.cut_short or runaway, speaker.calls
-                self.close()
+                self.calls = speaker.calls
+                self._end(cut_short=speaker.cut_short or runaway)
             return
         segment = thinking.supported(speaker.text, self._known, whole=speaker.done and not speaker.cut_short)
         if segment is not None:
-            self.text = max(self.text, f"{said}{segment.rstrip()}".lstrip(), key=len)
+            self.text = max(self.text, _joined(self._said, segment), key=len)
         if segment is None or speaker.done or speaker.thinking:
             speaker.close()
             self._speaker = None
+            if self._left() <= 0:
+                self._end(cut_short=True)
+
+    def _end(self, *, cut_short: bool) -> None:
+        self.done, self.cut_short = True, cut_short
+        self.close()
+
+    def _left(self) -> int:
+        return self._limit - sum(decode.reply_tokens for decode in self._decodes)
+
+
+def _joined(said: str, segment: str) -> str:
+    if not said or said[-1].isspace():
+        return said + segment.lstrip()
+    return f"{said} {segment}" if said[-1] in ".?!" and segment[:1].isalnum() else said + segment
