@@ -22,6 +22,10 @@ class StalledError(MindpaceError):
     """A model stopped making progress."""
 
 
+class BackendError(MindpaceError):
+    """A language model in another process failed, or could not be reached."""
+
+
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
     """Around imports of libraries that only this extra installs."""

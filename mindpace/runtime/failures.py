@@ -3,7 +3,7 @@
 import logging
 import traceback
 
-from mindpace.errors import MindpaceError, StalledError
+from mindpace.errors import BackendError, MindpaceError, StalledError
 
 log = logging.getLogger("mindpace")
 
@@ -12,6 +12,8 @@ def describe(error: BaseException) -> dict[str, str]:
     """The protocol's error object."""
     if isinstance(error, StalledError):
         return {"type": "server_error", "code": "model_timeout", "message": str(error)}
+    if isinstance(error, BackendError):
+        return {"type": "server_error", "code": "model_error", "message": str(error)}
     if isinstance(error, MindpaceError):
         return {"type": "invalid_request_error", "code": "unusable_input", "message": str(error)}
     # An exception's message may quote the conversation, so only its owner gets it.
