@@ -1,0 +1,1 @@
+"""Scores a model on rows, by the path that serves callers."""
