@@ -68,6 +68,25 @@ class ReplyText(Event):
 
 
 @dataclass(frozen=True)
+class ReplyThought(Event):
+    """The next piece of the reasoning, and when it was written: in ms after the caller's turn, as `first_packet_ms`."""
+
+    response_id: str
+    text: str
+    at_ms: float
+
+
+@dataclass(frozen=True)
+class FunctionCall(Event):
+    """A whole call, with its arguments in JSON. It waits for `Call.send_result`."""
+
+    response_id: str
+    call_id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
 class ReplyDone(Event):
     response_id: str
     status: str
@@ -100,6 +119,10 @@ def parse_event(raw: Json, output_format: WireFormat) -> Event:
             return ReplyAudio(response_id, item_id, samples, _timing(raw), raw=raw)
         case "response.output_audio_transcript.delta" | "response.output_text.delta":
             return ReplyText(response_id, raw["delta"], raw=raw)
+        case "mindpace.thought.delta":
+            return ReplyThought(response_id, raw["delta"], raw["at_ms"], raw=raw)
+        case "response.output_item.done" if _is_whole_call(item := raw.get("item") or {}):
+            return FunctionCall(response_id, item["call_id"], item["name"], item["arguments"], raw=raw)
         case "response.done":
             response = raw["response"]
             details = response.get("status_details") or {}
@@ -110,6 +133,10 @@ def parse_event(raw: Json, output_format: WireFormat) -> Event:
             error = raw["error"]
             return ServerError(error["message"], error.get("code") or error.get("type") or "", raw=raw)
     return Event(raw=raw)
+
+
+def _is_whole_call(item: Json) -> bool:
+    return item.get("type") == "function_call" and item.get("status") != "incomplete"
 
 
 def _timing(raw: Json) -> Timing | None:

@@ -26,6 +26,7 @@ from mindpace.clients.events import (
     parse_event,
 )
 from mindpace.clients.terminal import printable
+from mindpace.core.thinking import Mode
 from mindpace.errors import MindpaceError
 
 SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
@@ -65,9 +66,15 @@ class Call:
         return self._named_format("output") or WireFormat()
 
     async def configure(
-        self, *, instructions: str | None = None, manual_turns: bool = False, eagerness: Eagerness | None = None
+        self,
+        *,
+        instructions: str | None = None,
+        manual_turns: bool = False,
+        eagerness: Eagerness | None = None,
+        think: Mode | None = None,
+        thoughts: bool | None = None,
     ) -> None:
-        """Ask for transcripts of the caller, and optionally for other instructions or another way of ending turns."""
+        """Ask for transcripts of the caller, and for whatever else is given. `think` and `thoughts` need mindpace."""
         listening: Json = {"transcription": {"model": "whisper-1"}}
         if manual_turns:
             listening["turn_detection"] = None
@@ -76,6 +83,8 @@ class Call:
         session: Json = {"audio": {"input": listening}}
         if instructions is not None:
             session["instructions"] = instructions
+        if extras := {name: value for name, value in (("think", think), ("thoughts", thoughts)) if value is not None}:
+            session["mindpace"] = extras
         await self.update_session(session)
 
     async def update_session(self, session: Json) -> None:
