@@ -1,0 +1,54 @@
+"""The language model in torch, unquantised: for a GPU, and for architectures that have no ONNX form."""
+
+from collections.abc import Sequence
+
+import torch
+from transformers import DynamicCache
+
+from mindpace.core.conversation import Token
+from mindpace.errors import MindpaceError
+from mindpace.formulation import architecture
+from mindpace.formulation.checkpoint import Checkpoint
+from mindpace.formulation.language_model import Logits, Mask
+from mindpace.formulation.network import Network
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+class TorchModel:
+    def __init__(self, checkpoint: Checkpoint, threads: int, precision: str = "fp32", device: str = "cpu") -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise MindpaceError("device 'cuda' needs a GPU and a build of torch for CUDA")
+        torch.set_num_threads(threads)
+        self.network = Network(checkpoint, DTYPES[precision])
+        self.chat, self.capacity = self.network.chat, self.network.capacity
+        architecture.check_lanes(self.network.merged().config, self.capacity)
+        self.network.to(device).eval()
+
+    def new_memory(self) -> "TorchMemory":
+        return TorchMemory(self.network)
+
+
+class TorchMemory:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._past = DynamicCache()  # Without the model's config, no layer drops slots for a sliding window.
+
+    @torch.inference_mode()
+    def forward(
+        self, tokens: Sequence[Token], positions: Sequence[int], visible: Mask, wanted: Sequence[int]
+    ) -> Logits:
+        self._keep(slice(visible.shape[1] - len(tokens)))
+        logits: Logits = self._network(tokens, positions, visible, wanted, self._past).cpu().numpy()
+        return logits
+
+    @torch.inference_mode()
+    def move(self, slots: Sequence[int], start: int) -> None:
+        self._keep([*range(start), *slots])
+
+    def close(self) -> None:
+        del self._past
+
+    def _keep(self, slots: slice | list[int]) -> None:
+        for layer in self._past.layers:
+            layer.keys, layer.values = layer.keys[..., slots, :], layer.values[..., slots, :]
