@@ -35,7 +35,7 @@ class Prompter:
         room = self._room(instructions)
         kept = self._remembered(messages)
         if self._size(kept) > room:
-            kept = self._newest(kept, room // 2) or kept[-1:]
+            kept = self._newest(kept, room // 2) or kept[-_last_exchange(kept) :]
         if self._size(kept) > room:
             raise MindpaceError(
                 f"the instructions and the last message are too long for the model's {self._capacity} tokens"
@@ -52,7 +52,7 @@ class Prompter:
         kept = self._remembered(messages)
         if self._size(kept) > budget:
             # The last exchange stays whatever its size: the next turn is likely to be about it.
-            newest = max(len(self._newest(kept, budget // 2)), 2)
+            newest = max(len(self._newest(kept, budget // 2)), _last_exchange(kept), 2)
             self._forgotten |= {message.id for message in kept[:-newest] if message.role != "system"}
         texts = {instructions, *(message.text for message in self._remembered(messages))}
         self._encoded = {text: tokens for text, tokens in self._encoded.items() if text in texts}
@@ -94,3 +94,8 @@ class Prompter:
         if text not in self._encoded:
             self._encoded[text] = self._chat.encode(text)
         return self._encoded[text]
+
+
+def _last_exchange(messages: Sequence[Message]) -> int:
+    """How many messages there are from the caller's last one on. A tool's result makes no sense without its call."""
+    return next((count for count, message in enumerate(reversed(messages), 1) if message.role == "user"), 1)

@@ -46,6 +46,10 @@ class Writer:
     def tokens(self) -> int:
         return sum(decode.thought_tokens + decode.reply_tokens for decode in self._decodes)
 
+    @property
+    def thought_tokens(self) -> int:
+        return sum(decode.thought_tokens for decode in self._decodes)
+
     def ready(self) -> bool:
         return self._source.ready()
 

@@ -9,6 +9,7 @@ from mindpace.articulation.voice import Voice
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
 from mindpace.formulation.cache import Cache, Text
+from mindpace.formulation.call_writer import vocabulary
 from mindpace.formulation.checkpoint import find
 from mindpace.formulation.decode import Server
 from mindpace.formulation.language_model import LanguageModel
@@ -46,4 +47,5 @@ def load_brains(config: Config) -> Brains:
         config.instructions, [Message("", "user", heard.text)]
     )
     finish(Cache(language_model).follow({"speaker": Text(prompt.tokens, [len(prompt.tokens) - 1])}))
+    vocabulary(language_model.chat)
     return brains

@@ -66,7 +66,7 @@ class Reply:
         self.played = 0.0
         # Read by the event loop.
         self.reached: dict[str, float] = {}
-        self.input_tokens = self.output_tokens = 0
+        self.input_tokens = self.output_tokens = self.thought_tokens = 0
 
     def deadline(self, now: float) -> float:
         if "prefill" in self.reached and not self.released and not self._mind.speculates:
@@ -135,7 +135,7 @@ class Reply:
     def _write(self, writer: Writer, buffered: float) -> Generator[Output, None, str]:
         thought, self._idle_since = writer.thought, None if writer.ready() else time.monotonic()
         text = yield from writer.write(buffered)
-        self.output_tokens = writer.tokens
+        self.output_tokens, self.thought_tokens = writer.tokens, writer.thought_tokens
         if more := writer.thought[len(thought) :]:
             yield Thought(more, time.monotonic())
         return text
