@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from mindpace.cli.bench import bench
+from mindpace.cli.data import data
 from mindpace.cli.options import (
     ClientKey,
     Device,
@@ -32,6 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(bench, name="bench")
+app.add_typer(data, name="data")
 
 
 @app.command()

@@ -8,12 +8,12 @@ from mindpace.articulation.choice import choose
 from mindpace.articulation.voice import Voice
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
+from mindpace.formulation import backends
 from mindpace.formulation.cache import Cache, Text
 from mindpace.formulation.call_writer import vocabulary
 from mindpace.formulation.checkpoint import find
 from mindpace.formulation.decode import Server
 from mindpace.formulation.language_model import LanguageModel
-from mindpace.formulation.onnx_model import OnnxModel
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.recogniser import Recogniser, Transcript, load_recogniser
 from mindpace.runtime.config import Config
@@ -37,7 +37,7 @@ def load_brains(config: Config) -> Brains:
     """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay."""
     choice = choose(config.voice)  # A wrong name fails before any download.
     checkpoint = find(config.model)
-    language_model = OnnxModel(checkpoint, config.threads)
+    language_model = backends.load(checkpoint, config.threads, config.precision, config.device)
     voice = choice.load(config.threads, config.device)
     recogniser = load_recogniser(config.recogniser, config.threads)
     brains = Brains(Silero(), recogniser, language_model, voice, paced=checkpoint.description.paced)

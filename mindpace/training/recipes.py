@@ -8,7 +8,11 @@ from typing import Any
 
 from mindpace.errors import MindpaceError, needing_extra
 
-RECIPES = {"voice": "mindpace.training.voice.recipe", "pace": "mindpace.training.pace.recipe"}
+RECIPES = {
+    "voice": "mindpace.training.voice.recipe",
+    "align": "mindpace.training.align.recipe",
+    "pace": "mindpace.training.pace.recipe",
+}
 
 
 def train(name: str, **options: Any) -> None:

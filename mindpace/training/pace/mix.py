@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from random import Random
 from typing import Any, TypeVar
 
+from mindpace.core.conversation import NO_RESULT
 from mindpace.core.tools import Tool
 from mindpace.training.pace import problems
 from mindpace.training.pace.wordings import as_transcribed, lines_of
@@ -15,6 +16,8 @@ from mindpace.training.rows import Call, Row, Turn
 T = TypeVar("T")
 
 HELD_OUT = 25  # One in so many templates, tools and dialogues.
+# The shares of turns that are not the first of their call.
+FOLLOWS, PROBLEM_FOLLOWS, AFTER_TALK = 0.45, 0.2, 0.1
 # Clients bring their own instructions. None stands for the server's.
 INSTRUCTIONS = (
     *[None] * 6,
@@ -34,23 +37,35 @@ def build(problem_count: int, toolsets: int, conversations: int, random: Random,
     dialogues = [_conversation(line) for line in talk]
     # With tools at hand, "I can't do that" may be the wrong answer.
     plain = [row for row in dialogues if len(row.messages) == 2 and not CANNOT.search(row.messages[1].content)]
+    drawn = [problems.draw(template, random) for template in _take(templates, problem_count, random)]
+    # History holds no thoughts, so the model must learn to think after replies that seem to have needed none.
+    drawn = [_after(random.choice(plain), row) if random.random() < AFTER_TALK else row for row in drawn]
     rows = _take(dialogues, conversations, random)
-    rows += [
-        _within(problems.draw(template, random), random.choice(INSTRUCTIONS))
-        for template in _take(templates, problem_count, random)
-    ]
+    rows += [_within(row, random.choice(INSTRUCTIONS)) for row in _chained(drawn, PROBLEM_FOLLOWS, random)]
     for first in _take(tools, toolsets, random):
-        offered = [
-            first,
-            *random.sample([tool for tool in tools if tool["name"] != first["name"]], random.randrange(4)),
-        ]
-        ordinary = problems.draw(random.choice(templates), random) if random.random() < 0.1 else random.choice(plain)
+        others = [tool for tool in tools if tool["name"] != first["name"]]
+        offered = [first, *random.sample(others, random.randrange(4))]
         asked = [_call(tool, random) for tool in (first, *random.choices(offered, k=2))]
-        asked += [ordinary, _exchange(random.choice([first["near"], first["near"], first["vague"] or first["near"]]))]
-        listed = tuple(map(_tool, random.sample(offered, len(offered))))
+        asked.append(problems.draw(random.choice(templates), random) if random.random() < 0.1 else random.choice(plain))
+        asked.append(_exchange(random.choice([first["near"], first["near"], first["vague"] or first["near"]])))
+        distinct = list({row.messages[0].content: row for row in random.sample(asked, len(asked))}.values())
+        shared = {"tools": tuple(map(_tool, random.sample(offered, len(offered)))), "task": "tools"}
         instructions = random.choice(INSTRUCTIONS)
-        rows += [_within(row, instructions).model_copy(update={"tools": listed, "task": "tools"}) for row in asked]
+        rows += [_within(row, instructions).model_copy(update=shared) for row in _chained(distinct, FOLLOWS, random)]
     return rows
+
+
+def _chained(rows: Sequence[Row], share: float, random: Random) -> list[Row]:
+    """This share of the rows go on from the one before, as later turns of one call."""
+    chains: list[Row] = []
+    for row in rows:
+        chains.append(_after(chains.pop(), row) if chains and random.random() < share else row)
+    return chains
+
+
+def _after(earlier: Row, row: Row) -> Row:
+    waiting = (Turn(role="tool", content=NO_RESULT),) if earlier.messages[-1].call else ()
+    return row.model_copy(update={"messages": (*earlier.messages, *waiting, *row.messages)})
 
 
 def _take(source: Sequence[T], count: int, random: Random) -> list[T]:
