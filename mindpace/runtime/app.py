@@ -59,7 +59,7 @@ def create_app(config: Config, brains: Brains, record: Callable[[TurnRecord], No
             settings = Settings(
                 model=socket.query_params.get("model", "mindpace")[:200],
                 instructions=config.instructions,
-                mindpace=Extras(think=config.think or ("speak-first" if brains.paced else "off")),
+                mindpace=Extras(think=brains.think_mode(config.think)),
             )
             await _converse(socket, Call(settings, Slot(engine, brains, config)), record)
         finally:

@@ -8,6 +8,7 @@ from mindpace.articulation.choice import choose
 from mindpace.articulation.voice import Voice
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
+from mindpace.core.thinking import Mode
 from mindpace.formulation import backends
 from mindpace.formulation.cache import Cache, Text
 from mindpace.formulation.call_writer import vocabulary
@@ -31,6 +32,9 @@ class Brains:
     server: Server | None = None
     """If there is one, it writes the replies, and `language_model` only judges the end of a turn."""
     paced: bool = False
+
+    def think_mode(self, chosen: Mode | None) -> Mode:
+        return chosen or ("speak-first" if self.paced else "off")
 
 
 def load_brains(config: Config) -> Brains:

@@ -62,16 +62,18 @@ class Mind:
         logits = (yield from self._cache.follow({"speaker": Text(prompt.tokens, wanted)}))["speaker"]
         return Reading(question, prompt, logits[-1:], ending.read(self._model.chat, logits[:-1]))
 
-    def writer(self, reading: Reading) -> Writer:
-        question = reading.question
-        source: Source
+    def source(self, reading: Reading) -> Source:
         if self._server:
-            source = self._server.source(replace(question, messages=reading.prompt.messages), self._wake)
-        else:
-            local = self._local(reading.prompt, question.offer)
-            source = replace(local, logits=reading.logits, forethought=self._forethought.thought)
+            return self._server.source(replace(reading.question, messages=reading.prompt.messages), self._wake)
+        local = self._local(reading.prompt, reading.question.offer)
+        return replace(local, logits=reading.logits, forethought=self._forethought.thought)
+
+    def writer(self, reading: Reading, source: Source | None = None) -> Writer:
+        question = reading.question
         context = "\n".join(message.text for message in question.messages[-3:])
-        return Writer(source, question.think, context, question.max_tokens, self._thought_tokens)
+        return Writer(
+            source or self.source(reading), question.think, context, question.max_tokens, self._thought_tokens
+        )
 
     def close(self) -> None:
         self._cache.close()
