@@ -17,12 +17,14 @@ SERVER_EVENT = TypeAdapter(RealtimeServerEvent)
 PCM = WireFormat()
 PATIENCE = 30
 TRANSCRIBED = "conversation.item.input_audio_transcription.completed"
+THOUGHT = "mindpace.thought.delta"
 
 
 class Line:
     def __init__(self, socket):
         self.socket = socket
         self.events = []
+        self.reads_thoughts = False
 
     async def send(self, kind, **fields):
         await self.socket.send(json.dumps({"type": kind, **fields}))
@@ -32,7 +34,8 @@ class Line:
         async with asyncio.timeout(PATIENCE):
             while True:
                 event = json.loads(await self.socket.recv())
-                SERVER_EVENT.validate_python(event, strict=True)
+                if not (self.reads_thoughts and event["type"] == THOUGHT):
+                    SERVER_EVENT.validate_python(event, strict=True)
                 self.events.append(event | {"arrived": time.monotonic()})
                 if event["type"] == kind:
                     return event
@@ -64,6 +67,10 @@ class Line:
         content = [{"type": "output_text" if role == "assistant" else "input_text", "text": text}]
         item = {"type": "message", "role": role, "content": content, **({"id": item_id} if item_id else {})}
         await self.send("conversation.item.create", item=item, **fields)
+
+    async def answer(self, call_id, output):
+        item = {"type": "function_call_output", "call_id": call_id, "output": output}
+        await self.send("conversation.item.create", item=item)
 
     async def start(self, text, **response):
         await self.add(text)

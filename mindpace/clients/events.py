@@ -78,7 +78,7 @@ class ReplyThought(Event):
 
 @dataclass(frozen=True)
 class FunctionCall(Event):
-    """A whole call, with its arguments in JSON. It waits for `Call.send_result`."""
+    """A whole call, with its arguments in JSON. `ReplyDone` lists a reply's calls again, to be answered together."""
 
     response_id: str
     call_id: str
@@ -92,6 +92,7 @@ class ReplyDone(Event):
     status: str
     reason: str = ""
     timing: Timing | None = None
+    calls: tuple[FunctionCall, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,22 +122,28 @@ def parse_event(raw: Json, output_format: WireFormat) -> Event:
             return ReplyText(response_id, raw["delta"], raw=raw)
         case "mindpace.thought.delta":
             return ReplyThought(response_id, raw["delta"], raw["at_ms"], raw=raw)
-        case "response.output_item.done" if _is_whole_call(item := raw.get("item") or {}):
-            return FunctionCall(response_id, item["call_id"], item["name"], item["arguments"], raw=raw)
+        case "response.output_item.done" if calls := _whole_calls(response_id, [raw.get("item") or {}], raw):
+            return calls[0]
         case "response.done":
             response = raw["response"]
             details = response.get("status_details") or {}
             error = details.get("error") or {}
             reason = details.get("reason") or error.get("message") or error.get("code") or error.get("type") or ""
-            return ReplyDone(response.get("id", ""), response.get("status", "completed"), reason, _timing(raw), raw=raw)
+            response_id, status = response.get("id", ""), response.get("status", "completed")
+            calls = _whole_calls(response_id, response.get("output") or [], raw)
+            return ReplyDone(response_id, status, reason, _timing(raw), calls, raw=raw)
         case "error":
             error = raw["error"]
             return ServerError(error["message"], error.get("code") or error.get("type") or "", raw=raw)
     return Event(raw=raw)
 
 
-def _is_whole_call(item: Json) -> bool:
-    return item.get("type") == "function_call" and item.get("status") != "incomplete"
+def _whole_calls(response_id: str, items: list[Json], raw: Json) -> tuple[FunctionCall, ...]:
+    return tuple(
+        FunctionCall(response_id, item["call_id"], item["name"], item["arguments"], raw=raw)
+        for item in items
+        if item.get("type") == "function_call" and item.get("status") != "incomplete"
+    )
 
 
 def _timing(raw: Json) -> Timing | None:

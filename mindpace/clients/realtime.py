@@ -5,7 +5,7 @@ import base64
 import json
 import re
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -17,6 +17,7 @@ from mindpace.audio import Samples
 from mindpace.audio.formats import Encoding, WireFormat
 from mindpace.clients.events import (
     Event,
+    FunctionCall,
     Json,
     ReplyAudio,
     ReplyDone,
@@ -25,6 +26,7 @@ from mindpace.clients.events import (
     SessionChanged,
     parse_event,
 )
+from mindpace.clients.functions import Function, as_output
 from mindpace.clients.terminal import printable
 from mindpace.core.thinking import Mode
 from mindpace.errors import MindpaceError
@@ -51,6 +53,7 @@ class Call:
         self._socket = socket
         self._unread: deque[Event] = deque()
         self._truncated: set[str] = set()
+        self._functions: dict[str, Function] = {}
 
     @property
     def replying(self) -> bool:
@@ -71,10 +74,14 @@ class Call:
         instructions: str | None = None,
         manual_turns: bool = False,
         eagerness: Eagerness | None = None,
+        tools: Sequence[Callable[..., object] | Json] | None = None,
         think: Mode | None = None,
         thoughts: bool | None = None,
     ) -> None:
-        """Ask for transcripts of the caller, and for whatever else is given. `think` and `thoughts` need mindpace."""
+        """Ask for transcripts of the caller, and for whatever else is given. `think` and `thoughts` need mindpace.
+
+        A tool is a Python function, or else the protocol's description of one.
+        """
         listening: Json = {"transcription": {"model": "whisper-1"}}
         if manual_turns:
             listening["turn_detection"] = None
@@ -85,7 +92,12 @@ class Call:
             session["instructions"] = instructions
         if extras := {name: value for name, value in (("think", think), ("thoughts", thoughts)) if value is not None}:
             session["mindpace"] = extras
+        functions = [Function(tool) for tool in tools or () if callable(tool)]
+        if tools is not None:
+            described = [{"type": "function", **tool} for tool in tools if not callable(tool)]
+            session["tools"] = [*(function.tool for function in functions), *described]
         await self.update_session(session)
+        self._functions |= {function.name: function for function in functions}  # A call to an old one may be unread.
 
     async def update_session(self, session: Json) -> None:
         """Change settings and wait for the server's consent. While another task reads events, use `send` instead."""
@@ -111,6 +123,19 @@ class Call:
     async def create_response(self, **options: object) -> None:
         """Ask for a reply. Options are the protocol's, such as `instructions` or `output_modalities`."""
         await self.send({"type": "response.create", **({"response": options} if options else {})})
+
+    async def send_result(self, call_id: str, result: object) -> None:
+        """Answer a function call with text, or anything that JSON can hold. Follow it with `create_response`."""
+        item = {"type": "function_call_output", "call_id": call_id, "output": as_output(result)}
+        await self.send({"type": "conversation.item.create", "item": item})
+
+    async def answer(self, calls: Sequence[FunctionCall]) -> None:
+        """Run the Python functions that a reply called, in order, and ask for the reply to their results."""
+        if unknown := [call.name for call in calls if call.name not in self._functions]:
+            raise MindpaceError(f"{unknown[0]!r} was not offered as a Python function; answer it with send_result")
+        for call in calls:
+            await self.send_result(call.call_id, await self._functions[call.name].run(call.arguments))
+        await self.create_response()
 
     async def cancel_response(self) -> None:
         await self.send({"type": "response.cancel"})

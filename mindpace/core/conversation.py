@@ -1,7 +1,7 @@
 """A call's items in order, and what the caller heard of each reply."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 MAX_ITEMS = 1000
 SILENCE = "(silence)"  # What the model reads for a spoken turn that holds no words.
+NO_RESULT = "(no result yet)"
 
 
 def new_id(kind: str) -> str:
@@ -68,6 +69,10 @@ class Item:
     frames: tuple[Frame, ...] = ()
     audio: bytes | None = None
     """The sound of a spoken turn, as in `Message`."""
+    call: ToolCall | None = None
+    """Makes an assistant's item a function call."""
+    answers: str | None = None
+    """The id of the call that a tool's item is the result of."""
 
     def keep_heard(self, seconds: float) -> None:
         """Keep the words that were more than half spoken by then."""
@@ -85,29 +90,68 @@ class Item:
             self.keep_heard(self.seconds)
 
     def as_json(self) -> dict[str, Any]:
+        return {"id": self.id, "object": "realtime.item", "status": self.status, **self._body()}
+
+    def _body(self) -> dict[str, Any]:
+        if self.call:
+            arguments = "" if self.status == "in_progress" else self.call.arguments
+            return {"type": "function_call", "call_id": self.call.id, "name": self.call.name, "arguments": arguments}
+        if self.role == "tool":
+            return {"type": "function_call_output", "call_id": self.answers, "output": self.text}
         side = "output" if self.role == "assistant" else "input"
         kind, key = ("audio", "transcript") if self.spoken else ("text", "text")
         content = [] if self.status == "in_progress" and not self.text else [{"type": f"{side}_{kind}", key: self.text}]
-        return {
-            "id": self.id,
-            "object": "realtime.item",
-            "type": "message",
-            "role": self.role,
-            "status": self.status,
-            "content": content,
-        }
+        return {"type": "message", "role": self.role, "content": content}
 
 
-def messages(items: Iterable[Item]) -> tuple[Message, ...]:
-    """A reply of which nothing was heard is left out, and so is speech that has no transcript."""
-    texts = [(item, item.text.strip()) for item in items if item.text is not None]
-    kept = [(item, text or SILENCE) for item, text in texts if text or item.role == "user"]
+def check_pairing(item: Item, others: Sequence[Item], param: str) -> None:
+    """A call has an id of its own, and one result at most."""
+    calls = {other.call.id for other in others if other.call}
+    if item.call and item.call.id in calls:
+        raise ProtocolError("duplicate_tool_call_id", f"There already is a call {item.call.id!r}.", param)
+    if item.role == "tool" and item.answers not in calls:
+        raise ProtocolError("invalid_tool_call_id", f"There is no call {item.answers!r} for this output.", param)
+    if item.role == "tool" and any(other.answers == item.answers for other in others):
+        raise ProtocolError("duplicate_tool_call_output", f"Call {item.answers!r} already has its output.", param)
+
+
+def messages(items: Sequence[Item]) -> tuple[Message, ...]:
+    """A reply of which nothing was heard is left out, and so is speech that has no transcript.
+
+    Each call is followed at once by its result, or by word that there is none. A result without a call is left out.
+    """
+    kept = _late_calls_moved([item for item in items if _is_read(item)])
+    results = {item.answers: item for item in kept if item.role == "tool"}
     # Sound takes four times the tokens of its words, so the model hears only what it has not yet answered.
-    answered = max((index for index, (item, _) in enumerate(kept) if item.role == "assistant"), default=-1)
-    return tuple(
-        Message(item.id, item.role, text, *((item.frames, item.audio) if index > answered else ()))
-        for index, (item, text) in enumerate(kept)
-    )
+    answered = max((index for index, item in enumerate(kept) if item.role == "assistant"), default=-1)
+    history = []
+    for index, item in enumerate(kept):
+        if item.call:
+            # One id for both: they are forgotten together, and remembered again when a result comes.
+            result = results.get(item.call.id) or Item(item.id, "tool", NO_RESULT)
+            history.append(Message(result.id, "assistant", "", call=item.call))
+            history.append(Message(result.id, "tool", result.text or "", call=item.call))
+        elif item.role != "tool":
+            sound = (item.frames, item.audio) if index > answered else ()
+            history.append(Message(item.id, item.role, (item.text or "").strip() or SILENCE, *sound))
+    return tuple(history)
+
+
+def _is_read(item: Item) -> bool:
+    return item.text is not None and bool(item.text.strip() or item.call or item.role in ("user", "tool"))
+
+
+def _late_calls_moved(items: list[Item]) -> list[Item]:
+    """A call goes after the last reply that was given without its result, so that the result still reads as news."""
+    places = {item: float(index) for index, item in enumerate(items)}
+    calls = {item.call.id: item for item in items if item.call}
+    last_reply = -1.0
+    for item in items:
+        if item.role == "assistant" and not item.call:
+            last_reply = places[item]
+        elif item.answers in calls:
+            places[calls[item.answers]] = max(places[calls[item.answers]], last_reply + 0.5)
+    return sorted(items, key=places.__getitem__)
 
 
 class Conversation:
@@ -119,6 +163,7 @@ class Conversation:
         """Insert after the item with that id; `root` means first, and None last."""
         if any(other.id == item.id for other in self.items):
             raise ProtocolError("item_create_duplicate_item_id", f"Item {item.id!r} already exists.", "item.id")
+        check_pairing(item, self.items, "item.call_id")
         if after is None:
             index = len(self.items)
         else:

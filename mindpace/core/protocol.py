@@ -1,14 +1,16 @@
 """The events that a Realtime client sends, and their parsing."""
 
 import binascii
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_core import from_json
 
 from mindpace.core.settings import MAX_TEXT, Lenient, Name, Text
+from mindpace.core.tools import ToolName
 from mindpace.errors import ProtocolError
 
 MAX_EVENT_BYTES = 16 * 2**20  # Room for the protocol's largest append.
@@ -50,17 +52,46 @@ class Content(Lenient):
         return self
 
 
-class NewItem(Lenient):
+class NewMessage(Lenient):
     type: Literal["message"]
     id: Name | None = None
     role: Literal["system", "user", "assistant"]
     content: list[Content] = Field(max_length=64)
 
     @model_validator(mode="after")
-    def _fits(self) -> "NewItem":
+    def _fits(self) -> "NewMessage":
         if sum(len(part.words or "") for part in self.content) > MAX_TEXT:
             raise ValueError(f"an item holds at most {MAX_TEXT} characters")
         return self
+
+
+class NewCall(Lenient):
+    """A call of an earlier session, when a client replays its history."""
+
+    type: Literal["function_call"]
+    id: Name | None = None
+    call_id: Name | None = None
+    name: ToolName
+    arguments: Text
+
+    @field_validator("arguments")
+    @classmethod
+    def _is_an_object(cls, arguments: str) -> str:
+        arguments = arguments.strip() or "{}"
+        with suppress(ValueError):
+            if isinstance(from_json(arguments, allow_inf_nan=False), dict):
+                return arguments
+        raise ValueError("it must be the text of a JSON object")
+
+
+class NewResult(Lenient):
+    type: Literal["function_call_output"]
+    id: Name | None = None
+    call_id: Name
+    output: Text
+
+
+NewItem = NewMessage | NewCall | NewResult
 
 
 class ItemReference(Lenient):
@@ -77,9 +108,12 @@ class ResponseOptions(Lenient):
     output_modalities: Any = None
     max_output_tokens: Any = None
     audio: Any = None
+    tools: Any = None
+    tool_choice: Any = None
+    mindpace: Any = None
 
     def overrides(self) -> Json:
-        return self.model_dump(include={"instructions", "output_modalities", "max_output_tokens", "audio"})
+        return self.model_dump(exclude={"conversation", "input", "metadata"})
 
 
 class BaseEvent(Lenient):
@@ -113,7 +147,7 @@ class Clear(BaseEvent):
 
 class CreateItem(BaseEvent):
     type: Literal["conversation.item.create"]
-    item: NewItem
+    item: NewItem = Field(discriminator="type")
     previous_item_id: Name | None = None
 
 
@@ -194,10 +228,12 @@ def explained(*within: str, event_id: str | None = None) -> Iterator[None]:
         first = error.errors(include_url=False, include_input=False)[0]
         # Pydantic adds the member of a union to the path, which the client never wrote.
         path = [str(part)[:100] for part in (*within, *first["loc"])]
-        param = ".".join(part for part in path if part not in _UNION_MEMBERS)
+        param = ".".join(part for part in path if not _UNION_MEMBER.fullmatch(part))
         code = "missing_required_parameter" if first["type"] == "missing" else "invalid_value"
         reason = first["msg"].removeprefix("Value error, ")[:300]
         raise ProtocolError(code, f"Invalid {param}: {reason}.", param, event_id) from error
 
 
-_UNION_MEMBERS = {"server_vad", "semantic_vad", "message", "item_reference", "constrained-int"}
+_UNION_MEMBER = re.compile(
+    r"(server|semantic)_vad|message|function_call(_output)?|item_reference|constrained-int|literal\[.*\]"
+)

@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from mindpace.core.thinking import Mode
+
 Status = Literal["completed", "cancelled", "incomplete", "failed"]
 Source = Literal["speech", "request"]
 
@@ -49,5 +51,10 @@ class TurnRecord(BaseModel):
     audio_ms: float
     input_tokens: int
     output_tokens: int
+    think: Mode = "off"
+    thought_tokens: int = 0
+    """These are among the output tokens."""
+    calls: list[str] = []
+    """The names of the tools that were called."""
     transcript: str | None = None
     reply: str | None = None

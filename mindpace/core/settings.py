@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from mindpace.core.clock import samples
 from mindpace.core.thinking import Mode
+from mindpace.core.tools import Offer, ToolName, Tools
 from mindpace.core.turns import Rules
 
 MAX_TEXT = 32_000
@@ -105,6 +106,11 @@ class Extras(Lenient):
     """Whether the client gets to read them."""
 
 
+class NamedTool(Lenient):
+    type: Literal["function"] = "function"
+    name: ToolName
+
+
 class Settings(Lenient):
     type: Literal["realtime"] = "realtime"
     model: Name
@@ -112,7 +118,28 @@ class Settings(Lenient):
     output_modalities: Modalities = Field(["audio"])
     max_output_tokens: TokenLimit = "inf"
     audio: Audio = Audio()
+    tools: Tools = []
+    tool_choice: Literal["auto", "none", "required"] | NamedTool = "auto"
     mindpace: Extras = Extras()
+
+    @field_validator("tool_choice")
+    @classmethod
+    def _is_on_offer(cls, choice: str | NamedTool, fields: ValidationInfo) -> str | NamedTool:
+        if isinstance(choice, NamedTool) and all(tool.name != choice.name for tool in fields.data.get("tools", ())):
+            raise ValueError(f"there is no tool named {choice.name!r}")
+        return choice
+
+    @property
+    def offer(self) -> Offer:
+        """Every tool stays on offer when one is named, so that the prompt stays the same, and in the cache."""
+        match self.tool_choice:
+            case "none":
+                return Offer()
+            case "required":
+                return Offer(tuple(self.tools), tuple(tool.name for tool in self.tools))
+            case NamedTool(name=name):
+                return Offer(tuple(self.tools), (name,))
+        return Offer(tuple(self.tools))
 
     def updated(self, changes: dict[str, Any]) -> "Settings":
         """Omitted fields keep their values."""

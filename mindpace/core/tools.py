@@ -1,19 +1,57 @@
 """The functions that a client offers, and the model's calls to them."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+
+MAX_TOOLS = 128
+MAX_TOOLS_CHARACTERS = 64_000
+MAX_NESTING = 32
+
+ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")]
 
 
 class Tool(BaseModel):
     model_config = ConfigDict(extra="ignore", frozen=True)
 
     type: Literal["function"] = "function"
-    name: str
+    name: ToolName
     description: str = ""
     parameters: dict[str, Any] = {"type": "object", "properties": {}}
     """A JSON Schema."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, tool: object) -> object:
+        return {key: value for key, value in tool.items() if value is not None} if isinstance(tool, dict) else tool
+
+    @field_validator("parameters")
+    @classmethod
+    def _describes_an_object(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        if schema.get("type", "object") != "object":
+            raise ValueError('its type must be "object"')
+        if _nesting(schema) > MAX_NESTING:
+            raise ValueError(f"a schema may be nested at most {MAX_NESTING} deep")
+        return schema
+
+
+def _nesting(value: object) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_nesting, value), default=0) if isinstance(value, list) else 0
+
+
+def _distinct_and_small(tools: list[Tool]) -> list[Tool]:
+    names = [tool.name for tool in tools]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"two tools are named {twice!r}")
+    if sum(len(tool.model_dump_json()) for tool in tools) > MAX_TOOLS_CHARACTERS:
+        raise ValueError(f"the tools may take at most {MAX_TOOLS_CHARACTERS} characters of JSON")
+    return tools
+
+
+Tools = Annotated[list[Tool], Field(max_length=MAX_TOOLS), AfterValidator(_distinct_and_small)]
 
 
 @dataclass(frozen=True)

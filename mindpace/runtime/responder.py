@@ -11,7 +11,6 @@ from mindpace.core.conversation import Item, Message, messages
 from mindpace.core.protocol import Json
 from mindpace.core.record import Milestones, TurnRecord
 from mindpace.core.settings import Settings
-from mindpace.core.tools import Offer
 from mindpace.errors import MindpaceError
 from mindpace.formulation.ending import Ending
 from mindpace.formulation.question import Question
@@ -122,4 +121,4 @@ def _request(settings: Settings, history: tuple[Message, ...]) -> Request:
 
 def _question(settings: Settings, history: tuple[Message, ...]) -> Question:
     limit = None if settings.max_output_tokens == "inf" else settings.max_output_tokens
-    return Question(settings.instructions, history, Offer(), settings.mindpace.think, limit)
+    return Question(settings.instructions, history, settings.offer, settings.mindpace.think, limit)

@@ -11,10 +11,11 @@ from mindpace.audio.formats import WireFormat
 from mindpace.core.protocol import Json
 from mindpace.core.record import Milestones, Status
 from mindpace.core.settings import Format
+from mindpace.core.tools import ToolCall
 from mindpace.runtime import failures
 from mindpace.runtime.engine import Finished
 from mindpace.runtime.playout import Playout
-from mindpace.runtime.reply import Written
+from mindpace.runtime.reply import Thought, Written
 from mindpace.runtime.response_events import ResponseEvents
 from mindpace.runtime.slot import Draft
 from mindpace.runtime.speaker import Spoken
@@ -46,6 +47,8 @@ class Response:
         self._milestones = Milestones(time.monotonic())
         self._timing: Json = {"first_packet_ms": None, "stages_ms": {}}
         self._outcome: tuple[Status, Json] | None = None  # Known once the engine has no more to give.
+        self._calls: tuple[ToolCall, ...] = ()
+        self._paused = False
         self._wake = asyncio.Event()
         events.open()
         self._tasks = [asyncio.create_task(self._collect()), asyncio.create_task(self._pace())]
@@ -60,10 +63,11 @@ class Response:
         return self._playout.asking
 
     def pause(self) -> None:
+        self._paused = True
         self._playout.pause()
 
     def resume(self) -> None:
-        before = self._playout.repeated
+        self._paused, before = False, self._playout.repeated
         self._playout.resume()
         self.item.repeat_last_word(self._playout.repeated - before)
         self._wake.set()
@@ -84,8 +88,14 @@ class Response:
                         if self._playout.empty:
                             self._wake.set()
                         self._playout.add(output)
-                    case Written(text, cut_short):
-                        self._hooks.written(text)
+                    case Thought(text, at):
+                        self._events.thought(text, self._since_start_ms(at))
+                    case Written(text, cut_short, calls):
+                        self._calls = calls
+                        if text.strip():
+                            self._events.open_message()
+                        if not calls:  # After a call, the model next reads its result, not a turn of the caller's.
+                            self._hooks.written(text)
                         if cut_short:
                             outcome = ("incomplete", {"reason": "max_output_tokens"})
         except Exception as error:  # What was ready is still spoken; then the response fails with the cause.
@@ -97,7 +107,8 @@ class Response:
         loop = asyncio.get_running_loop()
         while True:
             self._send_due(time.monotonic())
-            if self._outcome and self._playout.empty:
+            # A caller who has begun to speak may be taking the request back, so calls wait like audio.
+            if self._outcome and self._playout.empty and not (self._calls and self._paused):
                 return self._end(*self._outcome)
             self._wake.clear()
             tick = loop.call_later(TICK_SECONDS, self._wake.set)
@@ -122,8 +133,11 @@ class Response:
             return False
         now = time.monotonic()
         stages = self._milestones.stages_ms(dict(self._draft.reply.reached), now)
-        self._timing.update(first_packet_ms=round((now - self._milestones.start) * 1000, 1), stages_ms=stages)
+        self._timing.update(first_packet_ms=self._since_start_ms(now), stages_ms=stages)
         return True
+
+    def _since_start_ms(self, moment: float) -> float:
+        return round((moment - self._milestones.start) * 1000, 1)
 
     def _end(self, status: Status, details: Json) -> None:
         for task in self._tasks:
@@ -140,7 +154,8 @@ class Response:
             "status_details": {"type": status, **details} if details else None,
             "usage": {**tokens, "total_tokens": sum(tokens.values())},
         }
-        self._events.close(outcome, mindpace=self._timing)
+        calls = self._calls if status in ("completed", "incomplete") else ()
+        self._events.close(outcome, calls, mindpace=self._timing)
         self._hooks.ended(
             {
                 "response_id": self.id,
@@ -149,6 +164,9 @@ class Response:
                 "reason": details["error"]["code"] if "error" in details else details.get("reason"),
                 "longest_stall_ms": round(self._playout.longest_stall * 1000, 1),
                 "audio_ms": round(self._playout.sent * 1000, 1),
+                "think": self._events.settings.mindpace.think,
+                "thought_tokens": self._draft.reply.thought_tokens if self._draft else 0,
+                "calls": [call.name for call in calls],
                 **self._timing,
                 **tokens,
             }

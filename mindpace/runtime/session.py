@@ -1,15 +1,19 @@
 """One call: each client event is checked, then carried out."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 
 from mindpace.audio.formats import WireFormat, resample
 from mindpace.core import protocol
 from mindpace.core.clock import RATE
-from mindpace.core.conversation import Item, new_id
+from mindpace.core.conversation import Item, check_pairing, new_id
 from mindpace.core.protocol import explained
 from mindpace.core.record import TurnRecord
-from mindpace.errors import ProtocolError
+from mindpace.core.settings import Settings
+from mindpace.core.tools import ToolCall
+from mindpace.errors import MindpaceError, ProtocolError
+from mindpace.formulation.call_writer import check_tools
 from mindpace.runtime.call import Call
 from mindpace.runtime.hearing import Hearing
 from mindpace.runtime.responder import Responder
@@ -52,7 +56,7 @@ class Session:
                 self._hearing.clear()
                 call.outbox.emit("input_audio_buffer.cleared")
             case protocol.SessionUpdate():
-                self._update(event.session)
+                await self._update(event.session)
             case protocol.CreateItem():
                 self._create_item(event.item, event.previous_item_id)
             case protocol.RetrieveItem():
@@ -65,7 +69,7 @@ class Session:
             case protocol.TruncateItem():
                 self._truncate(call.conversation.get(event.item_id, "truncate"), event.audio_end_ms)
             case protocol.CreateResponse():
-                self._create_response(event.response or protocol.ResponseOptions())
+                await self._create_response(event.response or protocol.ResponseOptions())
             case protocol.CancelResponse():
                 response = self._responder.active
                 if response is None or event.response_id not in (None, response.id):
@@ -74,17 +78,26 @@ class Session:
                     )
                 response.cancel("client_cancelled")
 
-    def _update(self, changes: protocol.Json) -> None:
+    async def _changed(self, changes: protocol.Json, param: str) -> Settings:
+        with explained(param):
+            settings = self._call.settings.updated(changes)
+        if changes.get("tools"):
+            try:
+                await asyncio.to_thread(check_tools, self._call.slot.brains.language_model.chat, settings.tools)
+            except MindpaceError as error:
+                raise ProtocolError("invalid_value", f"Invalid {param}.tools: {error}.", f"{param}.tools") from error
+        return settings
+
+    async def _update(self, changes: protocol.Json) -> None:
         before = self._call.settings
-        with explained("session"):
-            self._call.settings = self._responder.admit(before.updated(changes))
+        self._call.settings = after = self._responder.admit(await self._changed(changes, "session"))
         self._hearing.configure()
         self._announce_settings("updated")
-        if self._call.settings.instructions != before.instructions:
+        if (after.instructions, after.offer.tools) != (before.instructions, before.offer.tools):
             self._responder.prefill()
 
     def _announce_settings(self, stage: str) -> None:
-        fixed = {"id": self._call.id, "object": "realtime.session", "tools": [], "tool_choice": "auto"}
+        fixed = {"id": self._call.id, "object": "realtime.session"}
         self._call.outbox.emit(f"session.{stage}", session=fixed | self._call.settings.model_dump())
 
     def _create_item(self, new: protocol.NewItem, after: str | None) -> None:
@@ -96,7 +109,7 @@ class Session:
 
     def _transcribe(self, item: Item, new: protocol.NewItem) -> None:
         """Recognise the parts of an item that came as audio alone."""
-        if item.text is not None:
+        if item.text is not None or not isinstance(new, protocol.NewMessage):
             return
         form = self._call.settings.audio.input.format
         wire = WireFormat(form.type, form.hertz)
@@ -114,7 +127,7 @@ class Session:
         self._call.transcribe(item, words(), sum(map(len, clips)) / wire.sample_bytes / wire.rate)
 
     def _truncate(self, item: Item, heard_ms: int) -> None:
-        if item.role != "assistant":
+        if item.role != "assistant" or item.call:
             raise ProtocolError("unsupported_content_type", "Only assistant messages can be truncated.", "item_id")
         self._silenced(item).truncate(heard_ms / 1000)
         end_ms = min(heard_ms, round(item.seconds * 1000))
@@ -126,28 +139,38 @@ class Session:
             self._responder.active.cancel("client_cancelled")
         return item
 
-    def _create_response(self, options: protocol.ResponseOptions) -> None:
+    async def _create_response(self, options: protocol.ResponseOptions) -> None:
+        settings = await self._changed(options.overrides(), "response")
         if self._responder.active:
             message = f"Response {self._responder.active.id} is still in progress."
             raise ProtocolError("conversation_already_has_active_response", message)
-        with explained("response"):
-            settings = self._call.settings.updated(options.overrides())
-        items = None
-        if options.input is not None:
-            items = [
-                _as_item(entry)
-                if entry.type == "message"
-                else self._call.conversation.get(entry.id, "reference", "response.input")
-                for entry in options.input
-            ]
-            for item, entry in zip(items, options.input, strict=True):
-                if entry.type == "message":
-                    self._transcribe(item, entry)
+        if settings.tool_choice == "required" and not settings.tools:  # A session may get its tools later.
+            raise ProtocolError("invalid_value", "A call is required, but there are no tools.", "response.tool_choice")
+        items = None if options.input is None else self._input(options.input)
         self._responder.start(settings, items, options.metadata, remembered=options.conversation != "none")
+
+    def _input(self, entries: list[protocol.NewItem | protocol.ItemReference]) -> list[Item]:
+        items: list[Item] = []
+        for entry in entries:
+            if entry.type == "item_reference":
+                item = self._call.conversation.get(entry.id, "reference", "response.input")
+            else:
+                item = _as_item(entry)
+            check_pairing(item, items, "response.input")
+            items.append(item)
+        for item, entry in zip(items, entries, strict=True):
+            if entry.type == "message":
+                self._transcribe(item, entry)
+        return items
 
 
 def _as_item(new: protocol.NewItem) -> Item:
+    item_id = new.id or new_id("item")
+    if new.type == "function_call":
+        return Item(item_id, "assistant", "", call=ToolCall(new.name, new.arguments, new.call_id or new_id("call")))
+    if new.type == "function_call_output":
+        return Item(item_id, "tool", new.output, answers=new.call_id)
     words = [part.words for part in new.content]
     text = None if None in words else "\n".join(map(str, words))
     spoken = new.role != "system" and any(part.type.endswith("audio") for part in new.content)
-    return Item(new.id or new_id("item"), new.role, text, spoken)
+    return Item(item_id, new.role, text, spoken)

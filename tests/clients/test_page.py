@@ -20,6 +20,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
+from tests.scripted import scripted_server, thinker
+
 RATE = 24_000
 POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 STAGES = {"detect": 40, "recognise": 30, "prefill": 25, "generate": 40, "synthesise": 30, "wait": 47}
@@ -72,6 +74,7 @@ class Mock:
         self.url = ""
         self.key = None
         self.offered = []
+        self.sessions = []
         self.audio = asyncio.Queue()
         self.events = asyncio.Queue()
         self.socket = None
@@ -104,6 +107,8 @@ class Mock:
         async for event in websocket.iter_json():
             if event["type"] == "input_audio_buffer.append":
                 self.audio.put_nowait(np.frombuffer(base64.b64decode(event["audio"]), "<i2") / 32768)
+            elif event["type"] == "session.update":
+                self.sessions.append(event["session"])
             else:
                 self.events.put_nowait(event)
 
@@ -251,10 +256,12 @@ async def test_markup_stays_text(page, mock):
     await start_talking(page)
     await mock.hear("u1", MARKUP)
     await mock.begin_reply("a1", MARKUP)
+    await mock.send("mindpace.thought.delta", response_id="resp_a1", delta=MARKUP, at_ms=300)
     await mock.send("error", error={"message": MARKUP})
+    await expect(page.locator(".timeline .text")).to_have_text([MARKUP, MARKUP])
     await expect(page.locator(".words")).to_have_text([MARKUP, MARKUP])
     await expect(page.get_by_role("alert")).to_contain_text(MARKUP)
-    await expect(page.locator(".words *, #notice *")).to_have_count(0)
+    await expect(page.locator(".words *, .text *, #notice *")).to_have_count(0)
 
 
 async def test_each_reply_shows_its_stages_and_the_call_its_median(page, mock):
@@ -267,6 +274,43 @@ async def test_each_reply_shows_its_stages_and_the_call_its_median(page, mock):
     await expect(page.locator("#median")).to_have_text("300")
     widths = [(await bar.bounding_box())["width"] for bar in await page.locator(".bar").all()]
     assert widths[0] / widths[1] == pytest.approx(0.212, abs=0.01)
+
+
+async def test_thought_and_speech_share_one_timeline(page, mock):
+    await start_talking(page)
+    await mock.listen(1)
+    assert mock.sessions == [{"type": "realtime", "mindpace": {"thoughts": True}}]
+    await mock.begin_reply("a1", "Let me add.", seconds=30, stages={"wait": 10_000})
+    await expect(page.locator(".words")).to_have_text("Let me add.")
+    await expect(page.locator(".timeline")).to_be_hidden()
+    for delta, at_ms in [("1", 4000), (".", 5000), ("5 + 2\n3", 20_000), (".5", 30_000)]:
+        await mock.send("mindpace.thought.delta", response_id="resp_a1", delta=delta, at_ms=at_ms)
+
+    await expect(page.locator(".timeline li")).to_have_text(["1.5 + 2", "Let me add.", "3.5"])
+    await expect(page.locator(".axis")).to_contain_text("40.0 s")
+    lane = await page.locator(".lane").first.bounding_box()
+    boxes = [await span.bounding_box() for span in await page.locator(".span").all()]
+    spans = np.array([[box["x"] - lane["x"], box["width"]] for box in boxes]) / lane["width"]
+    np.testing.assert_allclose(spans, [[0.1, 0.4], [0.25, 0.75], [0.5, 0.25]], atol=0.01)
+
+
+async def test_the_chosen_think_mode_reaches_the_server(browser, tmp_path):
+    with scripted_server(think="speak-first") as server:
+        server.model.reply = thinker("3 * 4 = 12\n12 - 5 = 7", "Start with the boxes.", "There are 7 left.")
+        async with watched_page(browser) as page:
+            await page.goto(f"http://{server.url}")
+            await type_turn(page, "I buy 3 boxes of 4 eggs and use 5. How many are left?")
+            await expect(page.get_by_label("Thinking")).to_have_value("speak-first")
+            await expect(page.locator("li.thought")).to_have_text(["3 * 4 = 12", "12 - 5 = 7"], timeout=30_000)
+            sentences = ["Start with the boxes.", "There are 7 left."]
+            await expect(page.locator("li.speech")).to_have_text(sentences, timeout=30_000)
+            await page.screenshot(path=tmp_path / "timeline.png")
+
+            await page.get_by_role("button", name="End call").click()
+            await page.get_by_label("Thinking").select_option("off")
+            await type_turn(page, "And now?")
+            await expect(page.locator(".assistant .words")).to_have_text("No idea.", timeout=30_000)
+            await expect(page.locator(".timeline")).to_be_hidden()
 
 
 @pytest.mark.parametrize("sent_in_full", [False, True])

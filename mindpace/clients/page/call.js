@@ -1,9 +1,10 @@
 // One call: turns Realtime events into sound and transcript, and the caller's actions into events.
 
 import { Microphone } from "./microphone.js";
-import { decode, encode } from "./pcm.js";
+import { decode, encode, WIRE_RATE } from "./pcm.js";
 import { Player } from "./player.js";
 import { connect } from "./socket.js";
+import { Timeline } from "./timeline.js";
 
 const MAX_BACKLOG_BYTES = 640_000; // About ten seconds of microphone audio.
 const COMMIT_WAIT_MS = 400;
@@ -19,12 +20,12 @@ export class Call {
   #openingMicrophone = false;
   #hearing = false;
   #expectingReply = false;
-  #reply = null; // The newest: { id, itemId, player, done, stopped }.
+  #reply = null; // The newest: { id, itemId, player, timeline, done, stopped }.
   #uncommitted = null; // Speech that has stopped and may prove to be noise: { id, timer }.
 
   /** Create it in a click or key handler, or the browser will not let it make sound. */
-  constructor({ transcript, latency, onChange, onLevel, onProblem }) {
-    this.#view = { transcript, latency, onChange, onLevel, onProblem };
+  constructor({ transcript, latency, onChange, onLevel, onMode, onProblem }) {
+    this.#view = { transcript, latency, onChange, onLevel, onMode, onProblem };
     this.#context.resume().catch(() => {}); // Rejects only if the call ends first.
   }
 
@@ -78,6 +79,11 @@ export class Call {
     if (!this.microphone) return;
     this.microphone.muted = !this.microphone.muted;
     this.#view.onChange();
+  }
+
+  /** Asks to be sent the thoughts. Without a mode, the server's own stays. */
+  think(mode) {
+    this.#send("session.update", { session: { type: "realtime", mindpace: { think: mode, thoughts: true } } });
   }
 
   say(text) {
@@ -152,15 +158,18 @@ export class Call {
   #receive(event) {
     if (this.#ended) return;
     this.#resolveSpeech(event.type === "input_audio_buffer.committed");
-    if (event.type.startsWith("response.")) this.#onResponse(event);
+    if (/^(response|mindpace\.thought)\./.test(event.type)) this.#onResponse(event);
     else this.#onConversation(event);
     this.#view.onChange();
   }
 
   #onConversation(event) {
-    const { transcript, onProblem } = this.#view;
+    const { transcript, onMode, onProblem } = this.#view;
     const { item_id: id, item } = event;
     switch (event.type) {
+      case "session.updated":
+        onMode(event.session.mindpace.think);
+        break;
       case "input_audio_buffer.speech_started":
         this.#hearing = true;
         this.#cutReply();
@@ -211,7 +220,8 @@ export class Call {
       this.#cutReply();
       this.#expectingReply = false;
       const player = new Player(this.#context, onChange);
-      this.#reply = { id: event.response.id, itemId: null, player, done: false, stopped: false };
+      const timeline = new Timeline();
+      this.#reply = { id: event.response.id, itemId: null, player, timeline, done: false, stopped: false };
     }
     const reply = this.#reply;
     if (!reply || reply.id !== (event.response_id ?? event.response?.id)) return;
@@ -221,12 +231,20 @@ export class Call {
       case "response.output_item.added":
         reply.itemId = event.item.id;
         transcript.add(reply.itemId, "assistant");
+        transcript.attach(reply.itemId, reply.timeline.node);
         break;
-      case "response.output_audio.delta":
-        reply.player.play(decode(event.delta));
+      case "mindpace.thought.delta":
+        reply.timeline.think(event.delta, event.at_ms);
         break;
+      case "response.output_audio.delta": {
+        const samples = decode(event.delta);
+        reply.player.play(samples);
+        reply.timeline.sound((1000 * samples.length) / WIRE_RATE, event.mindpace?.first_packet_ms);
+        break;
+      }
       case "response.output_audio_transcript.delta":
         transcript.appendText(reply.itemId, event.delta);
+        reply.timeline.say(event.delta);
         break;
       case "response.done":
         reply.done = true;

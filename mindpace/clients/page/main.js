@@ -24,6 +24,7 @@ const transcript = new Transcript(byId("transcript"), byId("scroller"));
 const latency = new Latency();
 const onLevel = meter(byId("level"));
 let call = null;
+let think; // The user's choice of mode, which lasts from call to call.
 
 // Rewriting a live region with the same words makes screen readers repeat them.
 function setText(id, text) {
@@ -54,7 +55,8 @@ function askForKey() {
 async function ensureCall() {
   notify("");
   if (call && call.state !== "ended") return call.state !== "connecting";
-  const attempt = (call = new Call({ transcript, latency, onLevel, onChange: render, onProblem: notify }));
+  const onMode = (mode) => (byId("think").value = think ?? mode);
+  const attempt = (call = new Call({ transcript, latency, onLevel, onMode, onChange: render, onProblem: notify }));
   render();
   try {
     await attempt.connect(byId("key").value.trim());
@@ -67,6 +69,7 @@ async function ensureCall() {
     if (error instanceof KeyError) askForKey();
   }
   if (attempt.state === "ended") return false;
+  attempt.think(think);
   byId("key-form").hidden = true;
   transcript.clear(); // The server starts each call with no memory of the last.
   latency.clear();
@@ -79,6 +82,10 @@ byId("microphone").addEventListener("click", async () => {
 });
 byId("stop").addEventListener("click", () => call?.stopReply());
 byId("end").addEventListener("click", () => call?.end());
+byId("think").addEventListener("change", (event) => {
+  think = event.target.value;
+  call?.think(think);
+});
 
 byId("compose").addEventListener("submit", async (event) => {
   event.preventDefault();

@@ -47,6 +47,11 @@ export class Transcript {
     if (entry) entry.words.textContent = text;
   }
 
+  /** Puts a node between an entry's words and its footer. */
+  attach(id, node) {
+    this.#entries.get(id)?.footer.before(node);
+  }
+
   setFooter(id, node) {
     this.#entries.get(id)?.footer.replaceChildren(node);
   }
