@@ -23,6 +23,19 @@ class Lora(BaseModel):
     """The layers below stay as they are, and training need not go back through them."""
 
 
+class EarDesign(BaseModel):
+    """A model that was pretrained with ears keeps its own, and then only `by_default` counts."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    encoder: str = "openai/whisper-tiny"
+    layers: int | None = Field(2, ge=1)
+    """How many of the encoder's layers are run. The lower ones know how speech sounds, the upper ones what it says."""
+    width: int = Field(128, ge=1, le=4096)
+    by_default: bool = True
+    """Whether a server listens with them unless it is told otherwise."""
+
+
 class Description(BaseModel):
     """The config in a checkpoint's model.json."""
 
@@ -32,6 +45,7 @@ class Description(BaseModel):
     lora: Lora | None = None
     paced: bool = False
     """Whether it has learnt to speak from an unfinished thought."""
+    ears: EarDesign | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,10 @@ class Checkpoint:
         if not (source / "config.json").is_file():
             raise MindpaceError(f"model {base!r} is not a transformers model: it has no config.json")
         return source
+
+    def fetch_encoder(self) -> Path:
+        assert self.description.ears
+        return models.fetch(self.description.ears.encoder, ["config.json", "model*.safetensors"])
 
 
 def find(name: str) -> Checkpoint:

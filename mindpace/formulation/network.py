@@ -9,14 +9,18 @@ import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from mindpace import checkpoints
 from mindpace.core.conversation import Frame, Token
 from mindpace.errors import MindpaceError
+from mindpace.formulation import qwen_audio
 from mindpace.formulation.chat import ChatFormat, read_template
-from mindpace.formulation.checkpoint import KIND, VERSION, Checkpoint, Lora
+from mindpace.formulation.checkpoint import KIND, VERSION, Checkpoint, EarDesign, Lora
+from mindpace.formulation.ear_network import EarNetwork, whisper_ears
 from mindpace.formulation.language_model import CAPACITY, Mask
+
+ADAPTER = "ears.adapter."  # How the names of its tensors start.
 
 
 class Network(nn.Module):
@@ -26,12 +30,20 @@ class Network(nn.Module):
         self.description = checkpoint.description
         self.source = checkpoint.fetch_base()
         self.chat = ChatFormat.load(self.source, read_template(self.source))
-        self.language_model: Any = AutoModelForCausalLM.from_pretrained(
-            self.source, dtype=dtype, attn_implementation=attention, use_safetensors=True
-        ).requires_grad_(False)
+        self.language_model: Any
+        self.ears: EarNetwork | None
+        options = {"dtype": dtype, "attn_implementation": attention, "use_safetensors": True}
+        if (kind := AutoConfig.from_pretrained(self.source).model_type) in qwen_audio.KINDS:
+            whole, self.language_model, self.ears = qwen_audio.load(kind, self.source, self.chat, options)
+        else:
+            whole = self.language_model = AutoModelForCausalLM.from_pretrained(self.source, **options)
+            self.ears = None
+        self._whole = (whole.requires_grad_(False),)  # In a tuple, so that its weights are not listed twice.
         self.capacity: int = min(CAPACITY, self.language_model.config.max_position_embeddings)
         if self.description.lora:
             self.add_lora(self.description.lora)
+        if self.description.ears:
+            self.add_ears(self.description.ears)
         if checkpoint.folder:
             self._restore(checkpoint.folder)
 
@@ -42,6 +54,13 @@ class Network(nn.Module):
         config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=rf".*\.layers\.({layers})\..*_proj")
         self.language_model = get_peft_model(self.language_model, config)
         self.description = self.description.model_copy(update={"lora": lora})
+
+    def add_ears(self, design: EarDesign) -> None:
+        """They start frozen, and a recipe that trains them says so."""
+        self.description = self.description.model_copy(update={"ears": design})
+        if self.ears is None:
+            table = self.language_model.get_input_embeddings().weight
+            self.ears = whisper_ears(Checkpoint(self.description), table.shape[1]).to(table.device)
 
     def untouched(self) -> AbstractContextManager[None]:
         """Within this, it is the pretrained model."""
@@ -54,6 +73,10 @@ class Network(nn.Module):
             self.description = self.description.model_copy(update={"lora": None})
         return self.language_model
 
+    def merged_whole(self) -> Any:
+        """As `merged`, but a model that was pretrained with ears comes with them, in its published architecture."""
+        return self._whole[0].to(self.merged().dtype)
+
     def forward(
         self, tokens: Sequence[Token], positions: Sequence[int], visible: Mask, wanted: Sequence[int], past: Any = None
     ) -> Tensor:
@@ -65,7 +88,7 @@ class Network(nn.Module):
             position_ids=torch.as_tensor([positions], device=inputs.device),
             attention_mask=inputs.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)[None, None],
             logits_to_keep=torch.as_tensor(wanted, dtype=torch.long, device=inputs.device),
-            past_key_values=past,
+            cache=past,
             use_cache=past is not None,
         )
         logits: Tensor = output.logits[0].float()
@@ -84,7 +107,8 @@ class Network(nn.Module):
         return inputs
 
     def _added(self) -> dict[str, Tensor]:
-        return {name: weight for name, weight in self.named_parameters() if ".lora_" in name}
+        lora = {name: weight for name, weight in self.named_parameters() if ".lora_" in name}
+        return lora | (self.ears.adapter.state_dict(prefix=ADAPTER) if self.ears and self.description.ears else {})
 
     def _restore(self, folder: Path) -> None:
         _, stored = checkpoints.load(folder, KIND, VERSION)

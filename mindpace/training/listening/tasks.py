@@ -1,0 +1,31 @@
+"""The tasks and their texts. A new task is an entry here, its questions in texts.toml, and its effect in scenes.py."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+Split = Literal["train", "validation", "test"]
+
+# Each task's answers, and the reply that gives each.
+TASKS = {
+    "pace": {"fast": "Your pace is fast.", "slow": "Your pace is slow."},
+    "pitch": {"high": "Your voice is high.", "low": "Your voice is low."},
+    "noise": {"noisy": "It sounds noisy.", "clean": "It sounds clean."},
+    "speakers": {"one": "I hear one speaker.", "two": "I hear two speakers."},
+}
+
+
+def texts(task: str | None, split: Split) -> list[str]:
+    """A task's questions, or for None, remarks about nothing in particular. No text is in two splits."""
+    written = _texts()["questions"][task] if task else _texts()["remarks"]
+    return [text for index, text in enumerate(written) if _split_of(index) == split]
+
+
+def _split_of(index: int) -> Split:
+    return "test" if index % 5 == 4 else "validation" if index % 10 == 2 else "train"
+
+
+@cache
+def _texts() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("texts.toml").read_text(encoding="utf-8"))
