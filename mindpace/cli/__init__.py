@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from mindpace.cli.bench import bench
 from mindpace.cli.data import data
+from mindpace.cli.export import export
 from mindpace.cli.options import (
     ClientKey,
     Device,
@@ -124,6 +125,9 @@ def train(
     from mindpace.training import recipes
 
     recipes.train(recipe, **options)
+
+
+app.command()(export)
 
 
 def main() -> None:

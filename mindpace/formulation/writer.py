@@ -26,6 +26,7 @@ class Writer:
         self._context = context
         self._limit = limit or source.room
         self._thought_limit = min(thought_limit, source.room // 3)  # Both lanes must fit.
+        self._closed = False
         self._decodes: list[Decode] = []
         self._thinker: Decode | None = None
         self._lead: Lead | None = None
@@ -71,6 +72,8 @@ class Writer:
         return self.text[before:]
 
     def close(self) -> None:
+        """From any thread."""
+        self._closed = True
         for decode in self._decodes:
             decode.close()
 
@@ -94,6 +97,8 @@ class Writer:
         limit = self._left() if lead is None or lead.finished else min(self._left(), SEGMENT_TOKENS)
         self._lead, self._said = lead, self.text
         self._decodes.append(self._source.start(lead, limit))
+        if self._closed:
+            self.close()
         return self._decodes[-1]
 
     def _follow_thought(self, thinker: Decode) -> None:

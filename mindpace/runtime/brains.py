@@ -40,11 +40,13 @@ class Brains:
 def load_brains(config: Config) -> Brains:
     """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay."""
     choice = choose(config.voice)  # A wrong name fails before any download.
-    checkpoint = find(config.model)
+    checkpoint, server = find(config.model), _server(config)
     language_model = backends.load(checkpoint, config.threads, config.precision, config.device)
     voice = choice.load(config.threads, config.device)
     recogniser = load_recogniser(config.recogniser, config.threads)
-    brains = Brains(Silero(), recogniser, language_model, voice, paced=checkpoint.description.paced)
+    brains = Brains(
+        Silero(), recogniser, language_model, voice, server, paced=checkpoint.description.paced and not server
+    )
     audio = np.concatenate([spoken.audio for spoken in Speaker(voice, RATE).read(["Is everything ready?"])])
     heard = finish(brains.recogniser.transcribe(audio, Transcript()))
     prompt = Prompter(language_model.chat, language_model.capacity, config.history_tokens).build(
@@ -53,3 +55,12 @@ def load_brains(config: Config) -> Brains:
     finish(Cache(language_model).follow({"speaker": Text(prompt.tokens, [len(prompt.tokens) - 1])}))
     vocabulary(language_model.chat)
     return brains
+
+
+def _server(config: Config) -> Server | None:
+    if config.llm_url is None:
+        return None
+    from mindpace.formulation.remote import RemoteServer
+
+    key = config.llm_key.get_secret_value() if config.llm_key else None
+    return RemoteServer(config.llm_url, config.llm_model, key, config.stall_seconds, config.llm_audio)
