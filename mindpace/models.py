@@ -1,12 +1,15 @@
 """Fetches models once, and keeps the forms prepared from them."""
 
 import hashlib
+import os
 import re
 import secrets
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -17,6 +20,10 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from mindpace.errors import MindpaceError
 
 CACHE = platformdirs.user_cache_path("mindpace")
+CACHE_BYTES = 6e9
+IN_USE_SECONDS = 3600  # Whoever asked for a form this recently may not have opened all its files yet.
+
+_FORM = re.compile(r".*-[0-9a-f]{8}\..+")
 
 
 def fetch(name: str, patterns: list[str]) -> Path:
@@ -45,8 +52,11 @@ def prepared(name: str, form: str, build: Callable[[Path], None]) -> Path:
             with FileLock(CACHE / "lock"):
                 if not folder.is_dir():  # Another process may have built it meanwhile.
                     _build(folder, build)
+                    _make_room()
     except OSError as error:
         raise MindpaceError(f"cannot prepare {name!r} in {CACHE} (XDG_CACHE_HOME moves it): {error}") from error
+    with suppress(OSError):  # A cache may be read-only.
+        os.utime(folder)
     return folder
 
 
@@ -58,6 +68,17 @@ def _build(folder: Path, build: Callable[[Path], None]) -> None:
     partial.mkdir()
     build(partial)
     partial.rename(folder)
+
+
+def _make_room() -> None:
+    """Remove the forms that have gone unused the longest, such as those of a folder that was trained again."""
+    forms = {folder: folder.stat().st_mtime for folder in CACHE.iterdir() if _FORM.fullmatch(folder.name)}
+    total = 0
+    for folder in sorted(forms, key=forms.__getitem__, reverse=True):
+        total += sum(file.lstat().st_size for file in folder.rglob("*"))
+        if total > CACHE_BYTES and time.time() - forms[folder] > IN_USE_SECONDS:
+            # Renamed first, so that an interrupted removal leaves nothing that looks complete.
+            shutil.rmtree(folder.rename(CACHE / f"partial-{secrets.token_hex(4)}"), ignore_errors=True)
 
 
 def convert(name: str, module: str, *arguments: str | Path) -> None:

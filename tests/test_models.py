@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from mindpace import models
@@ -30,6 +32,25 @@ def test_a_local_model_is_prepared_again_when_its_files_change(tmp_path):
         folder = models.prepared(str(weights.parent), "v1", lambda to: (to / "copy").write_text(weights.read_text()))
         results.append((folder / "copy").read_text())
     assert results == ["old", "newer"]
+
+
+def test_a_full_cache_loses_the_forms_that_went_unused_the_longest(monkeypatch):
+    def prepare(name):
+        return models.prepared(name, "v1", lambda folder: (folder / "weights").write_bytes(bytes(100)))
+
+    folders = {name: prepare(name) for name in ("used", "oldest", "older", "old")}
+    (other := models.CACHE / "voice-examples").mkdir()
+    for at, folder in enumerate([other, *folders.values()]):
+        os.utime(folder, (at, at))
+    prepare("used")
+    monkeypatch.setattr(models, "CACHE_BYTES", 300)
+    folders["new"] = prepare("new")
+    assert [name for name, folder in folders.items() if folder.exists()] == ["used", "old", "new"]
+
+    monkeypatch.setattr(models, "CACHE_BYTES", 1)
+    folders["huge"] = prepare("huge")
+    assert [name for name, folder in folders.items() if folder.exists()] == ["used", "new", "huge"]
+    assert other.exists()
 
 
 def test_a_converter_that_fails_gives_its_last_line(tmp_path):
