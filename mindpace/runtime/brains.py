@@ -14,6 +14,7 @@ from mindpace.formulation.cache import Cache, Text
 from mindpace.formulation.call_writer import vocabulary
 from mindpace.formulation.checkpoint import find
 from mindpace.formulation.decode import Server
+from mindpace.formulation.ears import Ears, ears_for
 from mindpace.formulation.language_model import LanguageModel
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.recogniser import Recogniser, Transcript, load_recogniser
@@ -32,6 +33,7 @@ class Brains:
     server: Server | None = None
     """If there is one, it writes the replies, and `language_model` only judges the end of a turn."""
     paced: bool = False
+    ears: Ears | None = None
 
     def think_mode(self, chosen: Mode | None) -> Mode:
         return chosen or ("speak-first" if self.paced else "off")
@@ -44,9 +46,10 @@ def load_brains(config: Config) -> Brains:
     language_model = backends.load(checkpoint, config.threads, config.precision, config.device)
     voice = choice.load(config.threads, config.device)
     recogniser = load_recogniser(config.recogniser, config.threads)
-    brains = Brains(
-        Silero(), recogniser, language_model, voice, server, paced=checkpoint.description.paced and not server
-    )
+    frames_are_read = server is None or config.llm_audio == "prompt_embeds"
+    ears = ears_for(checkpoint, language_model, config.threads, config.hear) if frames_are_read else None
+    paced = checkpoint.description.paced and server is None
+    brains = Brains(Silero(), recogniser, language_model, voice, server, paced, ears)
     audio = np.concatenate([spoken.audio for spoken in Speaker(voice, RATE).read(["Is everything ready?"])])
     heard = finish(brains.recogniser.transcribe(audio, Transcript()))
     prompt = Prompter(language_model.chat, language_model.capacity, config.history_tokens).build(
@@ -54,6 +57,8 @@ def load_brains(config: Config) -> Brains:
     )
     finish(Cache(language_model).follow({"speaker": Text(prompt.tokens, [len(prompt.tokens) - 1])}))
     vocabulary(language_model.chat)
+    if ears:
+        ears.frames(audio, words=True)
     return brains
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from mindpace.audio import Samples
 from mindpace.core.conversation import Message
@@ -14,6 +15,8 @@ from mindpace.runtime.engine import Engine, Job
 from mindpace.runtime.mind import Mind
 from mindpace.runtime.remote import Remote
 from mindpace.runtime.reply import START_SLACK, Reply, Request
+
+T = TypeVar("T")
 
 # Each kind of work yields to a reply that has less than this many seconds left to play.
 FINAL_TRANSCRIPT = START_SLACK
@@ -34,6 +37,7 @@ class Draft:
 class Slot:
     def __init__(self, engine: Engine, brains: Brains, config: Config) -> None:
         self.brains = brains
+        self.sends_audio = config.llm_audio == "input_audio"
         self._engine = engine
         self._timeout = config.stall_seconds
         self._mind = Mind(brains, config, engine.wake)
@@ -41,7 +45,10 @@ class Slot:
         self._draft: Draft | None = None
 
     async def recognise(self, audio: Samples, draft: Transcript, *, urgent: bool) -> Transcript:
-        steps = self.brains.recogniser.transcribe(audio, draft)
+        return await self.run(self.brains.recogniser.transcribe(audio, draft), urgent=urgent)
+
+    async def run(self, steps: Generator[None, None, T], *, urgent: bool) -> T:
+        """Work on the caller's audio."""
         return await remote.run(self._engine, steps, FINAL_TRANSCRIPT if urgent else RUNNING_TRANSCRIPT, self._timeout)
 
     def prefill(self, question: Question, turn: Message, *, trim: bool = False) -> None:

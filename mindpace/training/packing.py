@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ PADDING = 32  # A CPU builds its matrix kernels anew for each length that it has
 class Lesson:
     given: Sequence[Token]
     learnt: Sequence[int]
+    weights: Sequence[float] = ()
+    """Of the first learnt tokens. The others count 1."""
 
 
 @dataclass
@@ -54,8 +57,11 @@ class Tree:
 
 
 def cross_entropy(network: nn.Module, lessons: Sequence[Lesson]) -> Tensor:
-    """The mean over learnt tokens. One that several lessons share counts once."""
-    tree = Tree()
-    nodes, labels = zip(*dict.fromkeys(pair for lesson in lessons for pair in tree.teach(lesson)), strict=True)
+    """The mean over learnt tokens, each times its weight. One that several lessons share counts once."""
+    tree, weights = Tree(), {}
+    for lesson in lessons:
+        weights |= dict(zip(tree.teach(lesson), chain(lesson.weights, repeat(1.0)), strict=False))
+    nodes, labels = zip(*weights, strict=True)
     logits = tree.logits(network, nodes)
-    return functional.cross_entropy(logits, torch.as_tensor(labels, device=logits.device))
+    losses = functional.cross_entropy(logits, torch.as_tensor(labels, device=logits.device), reduction="none")
+    return (losses * losses.new_tensor(list(weights.values()))).mean()

@@ -43,11 +43,13 @@ def build(problem_count: int, toolsets: int, conversations: int, random: Random,
     rows = _take(dialogues, conversations, random)
     rows += [_within(row, random.choice(INSTRUCTIONS)) for row in _chained(drawn, PROBLEM_FOLLOWS, random)]
     for first in _take(tools, toolsets, random):
-        others = [tool for tool in tools if tool["name"] != first["name"]]
-        offered = [first, *random.sample(others, random.randrange(4))]
-        asked = [_call(tool, random) for tool in (first, *random.choices(offered, k=2))]
+        at = tools.index(first)
+        near = tools[max(0, at - 3) : at + 4]  # Neighbours are alike, and so hard to tell apart.
+        others = [random.choice(random.choice([near, tools])) for _ in range(random.randint(1, 4))]
+        offered = list({tool["name"]: tool for tool in (*others, first)}.values())
+        asked = [_call(tool, random) for tool in (*offered, *random.choices(offered, k=max(1, 4 - len(offered))))]
         asked.append(problems.draw(random.choice(templates), random) if random.random() < 0.1 else random.choice(plain))
-        asked.append(_exchange(random.choice([first["near"], first["near"], first["vague"] or first["near"]])))
+        asked.append(_clarified(first) if first["vague"] and random.random() < 0.4 else _exchange(first["near"]))
         distinct = list({row.messages[0].content: row for row in random.sample(asked, len(asked))}.values())
         shared = {"tools": tuple(map(_tool, random.sample(offered, len(offered)))), "task": "tools"}
         instructions = random.choice(INSTRUCTIONS)
@@ -88,16 +90,23 @@ def _exchange(texts: Sequence[str]) -> Row:
 
 
 def _call(tool: dict[str, Any], random: Random) -> Row:
-    """A request and its call. The first request's result is known, so its dialogue goes on to the reply."""
+    """A request and its call. The first request's result is known, so its dialogue may go on to the reply."""
     request, arguments = chosen = random.choice(tool["calls"])
     verbatim = " ".join(str(value) for value in arguments.values() if isinstance(value, str | list))
     turns = [
         Turn(role="user", content=as_transcribed(request, random, keep=verbatim)),
         Turn(role="assistant", call=Call(name=tool["name"], arguments=arguments)),
     ]
-    if chosen is tool["calls"][0]:
+    if chosen is tool["calls"][0] and random.random() < 0.6:
         turns += [Turn(role="tool", content=tool["result"][0]), Turn(role="assistant", content=tool["result"][1])]
     return Row(messages=tuple(turns))
+
+
+def _clarified(tool: dict[str, Any]) -> Row:
+    """A request that lacks a value, and the question about it. Some go on to the answer and the call."""
+    asked, arguments = _exchange(tool["vague"][:3]), tool["vague"][3:]
+    calls = (Turn(role="assistant", call=Call(name=tool["name"], arguments=each)) for each in arguments)
+    return Row(messages=(*asked.messages, *calls))
 
 
 def _tool(tool: dict[str, Any]) -> Tool:

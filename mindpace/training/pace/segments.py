@@ -15,6 +15,9 @@ DIRECT = 0.5  # The last sentence alone, after an empty thought.
 LATE = 0.25  # A later segment, for a thought that outlasts the opening.
 FROM_ONE_STEP = 0.25  # The opening after one step, as `think-first` asks, instead of none.
 
+# Wording can never be predicted, and its noise would drown what is right or wrong: whether to think or call, a call, a sum.
+DECISION, SUM = 4.0, 2.5
+
 
 def lessons(chat: ChatFormat, capacity: int, row: Row, random: Random) -> list[Lesson]:
     taught = []
@@ -22,12 +25,20 @@ def lessons(chat: ChatFormat, capacity: int, row: Row, random: Random) -> list[L
         if turn.role == "assistant":
             before = [earlier.as_message() for earlier in row.dialogue[:index]]
             prompt = prompt_for(chat, capacity, row, before).tokens
-            taught.append(Lesson(prompt, reply_tokens(chat, turn)))
+            whole = reply_tokens(chat, turn)
+            taught.append(Lesson(prompt, whole, _weights(chat, turn, whole)))
             taught += [
                 Lesson([*prompt, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_message])
                 for lead, segment in segments(turn, " ".join(message.text for message in before), random)
             ]
     return taught
+
+
+def _weights(chat: ChatFormat, turn: Turn, tokens: list[int]) -> list[float]:
+    if turn.call:
+        return [DECISION] * len(tokens)
+    texts = (chat.tokenizer.decode([token]) for token in tokens[1:])
+    return [DECISION, *(SUM if turn.thought and re.fullmatch(r" ?[-+*/\d]", text) else 1 for text in texts)]
 
 
 def segments(turn: Turn, context: str, random: Random) -> list[tuple[Lead, str]]:
