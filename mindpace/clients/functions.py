@@ -17,7 +17,7 @@ class Function:
     def __init__(self, function: Callable[..., object]) -> None:
         self.name = function.__name__
         try:
-            self._adapter: TypeAdapter[object] = TypeAdapter(function)
+            self._adapter: TypeAdapter[object] = TypeAdapter(function)  # type: ignore[arg-type]
             parameters = self._adapter.json_schema()
         except PydanticUserError as error:
             raise MindpaceError(f"the parameters of {self.name} have no JSON Schema; use simpler types") from error

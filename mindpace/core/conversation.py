@@ -137,6 +137,12 @@ def messages(items: Sequence[Item]) -> tuple[Message, ...]:
     return tuple(history)
 
 
+def without_repeats(calls: Sequence[ToolCall], history: Sequence[Message]) -> tuple[ToolCall, ...]:
+    """Asked "did that work?", a small model may make the call again that still waits for its result."""
+    waiting = {(each.call.name, each.call.arguments) for each in history if each.call and each.text == NO_RESULT}
+    return tuple(call for call in calls if (call.name, call.arguments) not in waiting)
+
+
 def _is_read(item: Item) -> bool:
     return item.text is not None and bool(item.text.strip() or item.call or item.role in ("user", "tool"))
 

@@ -88,7 +88,7 @@ class NewResult(Lenient):
     type: Literal["function_call_output"]
     id: Name | None = None
     call_id: Name
-    output: Text
+    output: Text = ""  # Pipecat leaves out a result of None.
 
 
 NewItem = NewMessage | NewCall | NewResult

@@ -1,5 +1,6 @@
 """The functions that a client offers, and the model's calls to them."""
 
+import json
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 MAX_TOOLS = 128
 MAX_TOOLS_CHARACTERS = 64_000
 MAX_NESTING = 32
+MAX_REACH = 600  # The grammar compiler recurses through references, and a thousand levels overflow its stack.
 
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")]
 
@@ -31,8 +33,10 @@ class Tool(BaseModel):
     def _describes_an_object(cls, schema: dict[str, Any]) -> dict[str, Any]:
         if schema.get("type", "object") != "object":
             raise ValueError('its type must be "object"')
-        if _nesting(schema) > MAX_NESTING:
+        if (nesting := _nesting(schema)) > MAX_NESTING:
             raise ValueError(f"a schema may be nested at most {MAX_NESTING} deep")
+        if json.dumps(schema).count('"$ref":') * nesting > MAX_REACH:
+            raise ValueError(f"a schema's references times its depth may be at most {MAX_REACH}")
         return schema
 
 

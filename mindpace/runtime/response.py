@@ -8,6 +8,7 @@ from typing import Literal
 
 from mindpace.audio import Samples
 from mindpace.audio.formats import WireFormat
+from mindpace.core.conversation import without_repeats
 from mindpace.core.protocol import Json
 from mindpace.core.record import Milestones, Status
 from mindpace.core.settings import Format
@@ -91,7 +92,8 @@ class Response:
                     case Thought(text, at):
                         self._events.thought(text, self._since_start_ms(at))
                     case Written(text, cut_short, calls):
-                        self._calls = calls
+                        asked = self._draft.reply.request.question
+                        self._calls = calls if asked.offer.required else without_repeats(calls, asked.messages)
                         if text.strip():
                             self._events.open_message()
                         if not calls:  # After a call, the model next reads its result, not a turn of the caller's.

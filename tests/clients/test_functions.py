@@ -86,6 +86,6 @@ def test_the_manuals_example_runs(server, capsys):
     manual = (Path(__file__).parents[2] / "docs/clients.md").read_text()
     example = re.search(r"### Tools\n.*?```python\n(.*?)```", manual, re.DOTALL)[1]
     server.model.reply = lambda asked: calling("get_weather", city="Oslo") if "?" in asked else "It is raining."
-    exec(example.replace("127.0.0.1:8000", server.url), {})  # noqa: S102
+    exec(example.replace("127.0.0.1:8000", server.url), {})
     assert capsys.readouterr().out == "It is raining."
     assert server.model.prompts[-1][-1] == ("tool", '{"city":"Oslo","sky":"rain","celsius":12}')

@@ -280,7 +280,8 @@ async def test_thought_and_speech_share_one_timeline(page, mock):
     await start_talking(page)
     await mock.listen(1)
     assert mock.sessions == [{"type": "realtime", "mindpace": {"thoughts": True}}]
-    await mock.begin_reply("a1", "Let me add.", seconds=30, stages={"wait": 10_000})
+    await mock.begin_reply("a1", "", seconds=30, stages={"wait": 10_000})
+    await mock.send("response.output_audio_transcript.delta", response_id="resp_a1", delta="Let me add.")
     await expect(page.locator(".words")).to_have_text("Let me add.")
     await expect(page.locator(".timeline")).to_be_hidden()
     for delta, at_ms in [("1", 4000), (".", 5000), ("5 + 2\n3", 20_000), (".5", 30_000)]:

@@ -145,6 +145,8 @@ def test_a_property_that_the_schema_does_not_list_cannot_be_written(chat):
     ("schema", "cause"),
     [
         ({"type": "array", "uniqueItems": True}, "uniqueItems"),
+        ({"type": "array", "contains": TEXT}, "contains"),
+        ({"if": TEXT, "then": TEXT}, '"if"'),
         ({"type": "text"}, "Invalid type: text"),
         ({"type": "string", "pattern": "(?=a)"}, "look-ahead"),
         ({"type": "integer", "minimum": 3, "maximum": 1}, "unsatisfiable"),

@@ -55,4 +55,4 @@ def test_a_version_1_record_opens():
         "input_tokens": 40,
         "output_tokens": 12,
     }
-    assert json.loads(TurnRecord.model_validate(stored).model_dump_json(exclude_none=True)) == stored
+    assert json.loads(TurnRecord.model_validate(stored).model_dump_json(exclude_unset=True)) == stored

@@ -152,6 +152,15 @@ async def test_a_result_that_comes_after_another_exchange_is_still_answered(serv
     assert server.model.prompts[-1][1:] == [("user", "taxi hello"), ("assistant", f"Fine.{ORDER}"), ("tool", "booked")]
 
 
+async def test_a_call_is_not_made_again_until_it_has_its_result(server, line):
+    server.model.reply = ORDER
+    call = await order(line)
+    assert (await line.ask("taxi"))["output"] == []
+    await line.answer(call["call_id"], "booked")
+    assert (await order(line))["call_id"] != call["call_id"]
+    assert len((await line.ask("taxi", tool_choice="required"))["output"]) == 1
+
+
 async def test_a_call_prepared_in_a_pause_is_dropped_if_the_caller_goes_on(server, line):
     server.model.reply = lambda asked: ORDER if asked == "station." else "Fine."
     prepared = threading.Event()
@@ -178,6 +187,28 @@ async def test_a_cancelled_reply_makes_none_of_its_calls(server, line):
     await line.write("hello")
     assert "order_taxi" not in str(server.model.prompts[-1][1:])
     assert "function_call" not in json.dumps(line.events)
+
+
+async def test_a_failed_reply_makes_none_of_its_calls(server, line):
+    server.model.reply = f"One moment.{ORDER}"
+    server.model.before = lambda written: written.endswith("</tool_call>") and 1 / 0
+    response = await line.ask("taxi")
+    assert response["status"] == "failed"
+    assert "function_call" not in json.dumps(line.events)
+    server.model.reply, server.model.before = ORDER, lambda written: None
+    assert (await order(line))["arguments"] == ARGUMENTS
+
+
+async def test_a_reply_stays_before_what_was_added_while_it_was_written(server, line):
+    added = threading.Event()
+    server.model.before = lambda written: added.wait(PATIENCE)
+    await line.start("hello", output_modalities=["text"])
+    await line.add("later")
+    await line.settle()
+    added.set()
+    await line.response()
+    await line.write("still")
+    assert server.model.prompts[-1][1:] == [("user", "hello"), ("assistant", "Fine."), ("user", "later still")]
 
 
 @pytest.mark.parametrize(("sound", "calls"), [("stop", 0), ("(cough)", 1)])
@@ -240,6 +271,7 @@ async def test_a_wrong_or_second_result_is_refused(server, line):
 
 async def test_bad_tools_are_refused_and_change_nothing(line):
     deep = json.loads('{"items": ' * 40 + "{}" + "}" * 40)
+    chain = {str(link): {"items": {"$ref": f"#/$defs/{link + 1}"}} for link in range(1400)} | {"1400": {}}
     for settings, cause in [
         ({"tools": [TAXI, TAXI]}, "two tools are named 'order_taxi'"),
         ({"tools": [{"name": "two words"}]}, "tools.0.name"),
@@ -247,6 +279,7 @@ async def test_bad_tools_are_refused_and_change_nothing(line):
         ({"tools": [{"name": f"f{number}"} for number in range(129)]}, "at most 128"),
         ({"tools": [TAXI | {"description": "x" * 64_000}]}, "at most 64000"),
         ({"tools": [TAXI | {"parameters": deep}]}, "at most 32 deep"),
+        ({"tools": [TAXI | {"parameters": {"properties": {"to": chain["0"]}, "$defs": chain}}]}, "references times"),
         ({"tools": [TAXI | {"parameters": {"type": "array"}}]}, 'must be "object"'),
         ({"tools": [TIME, TAXI | {"parameters": {"not": {}}}]}, "'order_taxi' cannot be enforced"),
         ({"tool_choice": {"type": "function", "name": "fly"}}, "no tool named 'fly'"),

@@ -28,8 +28,8 @@ export class Timeline {
     for (const piece of text.split(/(?<=\n)/)) {
       const row = this.#write("thought", piece, this.#thoughtMs ?? atMs);
       if (row) this.#extend(row, atMs);
+      this.#thoughtMs = atMs;
     }
-    this.#thoughtMs = atMs;
   }
 
   /** Audio plays after the audio before it, or on arrival if there was a gap. The first brings the server's time. */
