@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from mindpace.errors import MindpaceError
+from mindpace import atomic
 from mindpace.measures import Estimate
 
 ABSENT = "-"
@@ -48,13 +48,4 @@ def rate_with_interval(rate: Estimate, decimals: int = 0) -> str:
 def save_json(path: Path, report: object) -> None:
     # JSON has no infinity, so a percentile that falls on a missed turn becomes null.
     finite = json.loads(json.dumps(report), parse_constant=lambda _: None)
-    save(path, f"{json.dumps(finite, indent=2)}\n".encode())
-
-
-def save(path: Path, content: bytes) -> None:
-    """Write a file, and the folders above it."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise MindpaceError(f"cannot write {path}: {error.strerror}") from error
+    atomic.write(path, f"{json.dumps(finite, indent=2)}\n".encode())

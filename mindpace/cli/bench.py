@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from mindpace.cli.options import ClientKey, Device, VoiceName
+from mindpace.cli.options import ClientKey, Device, Hear, ModelName, Precision, VoiceName
 from mindpace.errors import MindpaceError, needing_extra
 
 bench = typer.Typer(help="Measure any Realtime server from the outside, or the voice and codec.", no_args_is_help=True)
 
 UNMET_STATUS = 3  # Mistakes end with 1 or 2.
+SERVE_FLAGS = ("model", "precision", "hear", "device", "config")
 
 Servers = Annotated[list[str] | None, Option(help="A server to measure. Repeatable. Default: start one.")]
 
@@ -91,6 +92,31 @@ def barge_in(
     if unmet := report.unmet():
         print(*unmet, sep="\n", file=sys.stderr)
         raise typer.Exit(UNMET_STATUS)
+
+
+@bench.command()
+def think(
+    out: Annotated[Path, Option(help="A folder for the results. Later runs add what it lacks.")],
+    mode: Annotated[list[str] | None, Option(help="Only this mode, such as speak-first. Repeatable.")] = None,
+    simulated: Annotated[
+        int | None, Option(min=0, help="Problems to score on a simulated clock. Default: all.")
+    ] = None,
+    live: Annotated[int, Option(min=0, help="Problems to time over a socket.")] = 40,
+    data: Annotated[str, Option(help="Your own problems, as a JSON Lines file or a folder.")] = "problems",
+    url: Annotated[str | None, Option(help="The server to time. Default: start one.")] = None,
+    api_key: ClientKey = None,
+    model: ModelName = None,
+    precision: Precision = None,
+    hear: Hear = None,
+    device: Device = None,
+    config: Annotated[Path | None, Option(help="A TOML file of the server's settings.")] = None,
+) -> None:
+    """Accuracy, first packet and time to the answer on spoken word problems, for each way of thinking."""
+    given = locals()
+    from mindpace.benchmarks.think.run import Plan, bench_think
+
+    plan = Plan(data, given["mode"] or Plan.modes, simulated, live)
+    bench_think(out, plan, {name: given[name] for name in SERVE_FLAGS}, url, api_key)
 
 
 @bench.command()

@@ -1,20 +1,44 @@
 """The data format: JSON Lines, one dialogue to a row. docs/data.md describes it."""
 
 import json
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import from_json
+from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from mindpace import atomic
+from mindpace.audio.files import read_audio
+from mindpace.core.clock import RATE
 from mindpace.core.conversation import Frame, Message, Role
 from mindpace.core.tools import Tool, ToolCall
 from mindpace.errors import MindpaceError
 
+VERSION = 1
+LONGEST_LINE = 2**20  # Characters.
+LARGEST_FILE = 2**30
+LARGEST_AUDIO = 2**26
+
+Split = Literal["train", "validation", "test"]
+Answer = Annotated[str, Field(pattern=r"\S")]
+
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, given: object) -> object:
+        """Tables are exported with every column in every row."""
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
 class Call(Strict):
@@ -51,14 +75,20 @@ class Row(Strict):
     version: Literal[1] = 1
     id: str = ""
     task: str = ""
-    split: Literal["train", "validation", "test"] | None = None
+    split: Split | None = None
     speaker: str = ""
     tools: tuple[Tool, ...] = ()
     messages: tuple[Turn, ...] = Field(min_length=1)
     rejected: Turn | None = None
     """A worse reply than the last message."""
-    answer: str | None = None
-    choices: tuple[str, ...] = ()
+    answer: Answer | None = None
+    accepted: tuple[Answer, ...] = ()
+    """Other answers that are as right."""
+    choices: tuple[Answer, ...] = ()
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return () if self.answer is None else (self.answer, *self.accepted)
 
     @property
     def instructions(self) -> str | None:
@@ -69,17 +99,170 @@ class Row(Strict):
         return self.messages[self.instructions is not None :]
 
 
+class _Fault(Exception):
+    """What is wrong with a row, for `read_rows` to say where."""
+
+    def __init__(self, field: str, reason: str) -> None:
+        super().__init__(f"{field}: {reason}" if field else reason)
+
+
 def read_rows(path: Path) -> list[Row]:
+    """The checked rows of a file, or of a folder's .jsonl files. Their audio paths are absolute."""
     rows = []
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
-        try:
-            if line.strip():
-                rows.append(Row.model_validate_json(line))
-        except ValidationError as error:
-            raise MindpaceError(f"{path}:{number}: {error.errors()[0]['msg']}") from error
+    decoded: set[Path] = set()
+    for file in _files(path):
+        ids: dict[str, int] = {}
+        for number, line in _lines(file):
+            try:
+                row = _with_audio(_parse(line), partial(_locate, file.parent))
+                _check_order(row)
+                _check_calls(row)
+                _check_answers(row)
+                _check_audio(row, decoded)
+                if row.id and ids.setdefault(row.id, number) != number:
+                    raise _Fault("id", f"line {ids[row.id]} has the same one")
+            except _Fault as fault:
+                raise MindpaceError(f"{file}:{number}: {fault}") from fault
+            rows.append(row)
+    if not rows:
+        raise MindpaceError(f"{path} holds no rows" + (" in .jsonl files" if path.is_dir() else ""))
     return rows
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
-    lines = ({"version": row.version} | row.model_dump(mode="json", exclude_defaults=True) for row in rows)
-    atomic.write(path, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode())
+    """A relative audio path is taken to start at the file's folder. An absolute one inside it is made so."""
+    folder = path.parent.absolute()
+
+    def portable(audio: Path) -> Path:
+        return audio.relative_to(folder) if audio.is_relative_to(folder) else audio
+
+    fields = (_with_audio(row, portable).model_dump(mode="json", exclude_defaults=True) for row in rows)
+    lines = (json.dumps({"version": VERSION} | each, ensure_ascii=False) for each in fields)
+    atomic.write(path, "".join(f"{line}\n" for line in lines).encode())
+
+
+def _files(path: Path) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112  Unlike Path's, it does not raise for a name that is too long.
+        return [path]
+    return sorted(file for file in path.glob("[!.]*") if file.suffix.lower() == ".jsonl")
+
+
+def _lines(file: Path) -> Iterator[tuple[int, str]]:
+    try:
+        if file.stat().st_size > LARGEST_FILE:
+            raise MindpaceError(f"{file} is larger than {LARGEST_FILE >> 20} MiB")
+        with file.open(encoding="utf-8-sig", errors="surrogateescape") as text:
+            for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
+                if re.search("[\0\udc80-\udcff]", line):
+                    raise MindpaceError(f"{file}:{number}: not UTF-8 text; save the file as UTF-8")
+                if len(line) > LONGEST_LINE:
+                    raise MindpaceError(f"{file}:{number}: the line is longer than {LONGEST_LINE} characters")
+                if line.strip():
+                    yield number, line
+    except OSError as error:
+        raise MindpaceError(f"cannot read {file}: {error.strerror}") from error
+
+
+def _parse(line: str) -> Row:
+    try:
+        fields = from_json(line.rstrip(), allow_inf_nan=False)
+    except ValueError as error:
+        raise _Fault("", f"not one JSON object on one line: {str(error).replace('line 1 ', '')}") from error
+    if not isinstance(fields, dict):
+        raise _Fault("", "not one JSON object on one line")
+    # Before the rest, since a newer row may have fields that would be reported as mistakes.
+    if isinstance(version := fields.get("version"), int) and version > VERSION:
+        raise _Fault("version", f"the row has format {version}, and this mindpace reads {VERSION}: upgrade mindpace")
+    try:
+        return Row.model_validate(fields)
+    except ValidationError as error:
+        # A misspelt field is also a missing one, and the spelling is the cause.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]).lstrip(".")
+        reason = "no such field" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
+        raise _Fault(field if field.isprintable() else repr(field), reason) from error
+
+
+def _turns(row: Row) -> Iterator[tuple[str, Turn]]:
+    yield from ((f"messages[{index}]", turn) for index, turn in enumerate(row.messages))
+    if row.rejected:
+        yield "rejected", row.rejected
+
+
+def _check_order(row: Row) -> None:
+    for index, (before, turn) in enumerate(zip((None, *row.messages), row.messages, strict=False)):
+        field, called = f"messages[{index}].role", bool(before and before.call)
+        if turn.role == "system" and before:
+            raise _Fault(field, "only the first message may be the system's")
+        if (turn.role == "tool") != called:
+            raise _Fault(field, "a call is followed by its tool's result" if called else "no call comes before it")
+        if turn.role == "assistant" and before and before.role == "assistant":
+            raise _Fault(field, "the assistant speaks twice in a row")
+    if not any(turn.role == "user" for turn in row.messages):
+        raise _Fault("messages", "none is the user's")
+    if row.rejected and not row.rejected.role == row.messages[-1].role == "assistant":
+        raise _Fault("rejected", "it and the last message must both be the assistant's")
+
+
+def _check_calls(row: Row) -> None:
+    """A rejected call may be wrong in any way."""
+    validators = {}
+    for index, tool in enumerate(row.tools):
+        if tool.name in validators:
+            raise _Fault(f"tools[{index}].name", f"two tools are named {tool.name!r}")
+        try:
+            validators[tool.name] = _validator(json.dumps(tool.parameters))
+        except SchemaError as error:
+            raise _Fault(f"tools[{index}].parameters", f"not a JSON Schema: {error.message[:200]}") from error
+    for index, call in enumerate(turn.call for turn in row.messages):
+        if call is None:
+            continue
+        field = f"messages[{index}].call"
+        if call.name not in validators:
+            raise _Fault(f"{field}.name", f"{call.name!r} is not among the row's tools")
+        try:
+            misfit = best_match(validators[call.name].iter_errors(call.arguments))
+        except (Unresolvable, RecursionError) as error:
+            raise _Fault(field, "its tool's schema has a $ref that leads outside it, or in a circle") from error
+        if misfit:
+            raise _Fault(f"{field}.arguments{misfit.json_path[1:]}", misfit.message[:200])
+
+
+@lru_cache(maxsize=4096)  # Checking a schema takes a millisecond, and rows repeat their tools.
+def _validator(schema: str) -> Draft202012Validator:
+    Draft202012Validator.check_schema(json.loads(schema))
+    return Draft202012Validator(json.loads(schema), registry=Registry())  # An empty registry fetches nothing.
+
+
+def _check_answers(row: Row) -> None:
+    if row.accepted and row.answer is None:
+        raise _Fault("accepted", "it goes with an answer")
+    if row.choices and (stray := next((each for each in row.answers if each not in row.choices), None)):
+        raise _Fault("answer" if stray == row.answer else "accepted", f"{stray!r} is not among the choices")
+
+
+def _check_audio(row: Row, decoded: set[Path]) -> None:
+    for field, turn in _turns(row):
+        if turn.audio is None or turn.audio in decoded:
+            continue
+        if not os.path.isfile(turn.audio):  # noqa: PTH113  As above.
+            raise _Fault(f"{field}.audio", f"there is no file {str(turn.audio)!r}")
+        if turn.audio.stat().st_size > LARGEST_AUDIO:
+            raise _Fault(f"{field}.audio", f"{turn.audio} is larger than {LARGEST_AUDIO >> 20} MiB")
+        try:
+            read_audio(turn.audio, RATE)
+        except MindpaceError as error:
+            raise _Fault(f"{field}.audio", str(error)) from error
+        decoded.add(turn.audio)
+
+
+def _locate(folder: Path, audio: Path) -> Path:
+    return (folder / str(audio).replace("\\", "/")).absolute()
+
+
+def _with_audio(row: Row, moved: Callable[[Path], Path]) -> Row:
+    def changed(turn: Turn) -> Turn:
+        return turn.model_copy(update={"audio": moved(turn.audio)}) if turn.audio else turn
+
+    turns = {"messages": tuple(map(changed, row.messages)), "rejected": row.rejected and changed(row.rejected)}
+    return row.model_copy(update=turns)

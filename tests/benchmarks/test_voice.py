@@ -7,6 +7,7 @@ import pytest
 from mindpace.benchmarks.voice import judges, readings, timing
 from mindpace.benchmarks.voice.comparisons import Target, difference, ratio
 from mindpace.benchmarks.voice.run import bench_voice
+from mindpace.core.clock import RATE
 from mindpace.errors import MindpaceError
 from tests.scripted import ToneVoice
 
@@ -14,8 +15,8 @@ SENTENCES = readings.written_sentences()
 
 
 def glide(centre_hz, semitones, seconds=1):
-    hertz = centre_hz * 2 ** (np.linspace(-semitones, semitones, round(seconds * judges.RATE)) / 12)
-    phase = 2 * np.pi * np.cumsum(hertz) / judges.RATE
+    hertz = centre_hz * 2 ** (np.linspace(-semitones, semitones, round(seconds * RATE)) / 12)
+    phase = 2 * np.pi * np.cumsum(hertz) / RATE
     return sum(0.2 / harmonic * np.sin(harmonic * phase) for harmonic in (1, 2, 3, 4)).astype(np.float32)
 
 
@@ -73,7 +74,7 @@ def test_a_mistake_is_named(options, cause):
 
 @pytest.mark.models
 def test_dnsmos_falls_with_noise(say):
-    clip, rate = say("The ferry leaves the harbour at half past six.", judges.RATE), judges.Dnsmos(threads=2)
+    clip, rate = say("The ferry leaves the harbour at half past six.", RATE), judges.Dnsmos(threads=2)
     noise = np.random.default_rng(0).normal(0, 0.05, len(clip)).astype(np.float32)
     assert rate(clip) > 2.8 > 2.5 > rate(clip + noise)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from mindpace import atomic
 from mindpace.audio.files import read_audio, write_audio
 from mindpace.audio.folders import read_text
 from mindpace.benchmarks.barge_in.lineup import Server, line_up
@@ -17,7 +18,7 @@ from mindpace.benchmarks.barge_in.overlaps import Overlaps, measure_overlaps
 from mindpace.benchmarks.barge_in.results import FORMAT_VERSION, Store
 from mindpace.benchmarks.barge_in.scenarios import BargeInSettings
 from mindpace.benchmarks.cases import RATE
-from mindpace.benchmarks.reports import ABSENT, ms_with_interval, rate_with_interval, save, save_json, side_by_side
+from mindpace.benchmarks.reports import ABSENT, ms_with_interval, rate_with_interval, save_json, side_by_side
 from mindpace.clients.realtime import CallFailed
 from mindpace.clients.terminal import printable
 from mindpace.errors import MindpaceError
@@ -105,9 +106,9 @@ def _measure(server: Server, samples: list[Sample], out: Path) -> list[tuple[Pat
                     # With the input and its notes beside the output, the set's own scripts run on the new folder.
                     for source in [sample.input, *sample.input.parent.glob("*.json")]:
                         if source.name != "output.json":
-                            save(output.with_name(source.name), source.read_bytes())
-                    write_audio(partial := output.with_name("partial.wav"), played, RATE)
-                    partial.replace(output)
+                            atomic.write(output.with_name(source.name), source.read_bytes())
+                    with atomic.replacing(output) as scratch:
+                        write_audio(scratch, played, RATE)
                 print(printable(f"{server.name}: {number}/{len(waiting)} {sample.name}: {outcome}"), file=sys.stderr)
     return [(sample.name, _overlaps(sample, _output(out, server, sample))) for sample in samples]
 

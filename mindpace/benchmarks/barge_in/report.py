@@ -10,10 +10,11 @@ from xml.etree import ElementTree
 
 import jinja2
 
+from mindpace import atomic
 from mindpace.benchmarks.barge_in.figures import MEASURES, Requirement, cells
 from mindpace.benchmarks.barge_in.results import FORMAT_VERSION, Result
 from mindpace.benchmarks.barge_in.scenarios import BargeInSettings
-from mindpace.benchmarks.reports import CAPTION, rows_of, save, save_json
+from mindpace.benchmarks.reports import CAPTION, rows_of, save_json
 from mindpace.clients.terminal import printable
 
 PASSES_WITH_AUDIO = 5  # For each server and kind. Every other outcome has its audio in the page.
@@ -35,8 +36,8 @@ class Report:
 
     def write(self, folder: Path) -> None:
         save_json(folder / "results.json", _as_json(self))
-        save(folder / "junit.xml", _as_junit(self))
-        save(folder / "report.html", _as_page(self, folder).encode(errors="replace"))
+        atomic.write(folder / "junit.xml", _as_junit(self))
+        atomic.write(folder / "report.html", _as_page(self, folder).encode(errors="replace"))
 
 
 def describe(result: Result) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 from pydantic import TypeAdapter, ValidationError
 
+from mindpace import atomic
 from mindpace.audio import Samples
 from mindpace.audio.files import prepare_output
 from mindpace.audio.folders import read_text
@@ -17,7 +18,7 @@ from mindpace.benchmarks.barge_in.calls import Trial
 from mindpace.benchmarks.barge_in.scenarios import BargeInSettings, Kind, Scenario, Source
 from mindpace.benchmarks.barge_in.verdicts import Verdict
 from mindpace.benchmarks.cases import RATE
-from mindpace.benchmarks.reports import save, save_json
+from mindpace.benchmarks.reports import save_json
 from mindpace.benchmarks.timeline import in_ms
 from mindpace.clients.events import (
     CallerTranscript,
@@ -102,7 +103,7 @@ class Store:
         if result.audio:
             coded, stereo = io.BytesIO(), np.clip(np.stack(channels, axis=1), -1, 1)
             soundfile.write(coded, stereo, RATE, format="OGG", subtype="OPUS", compression_level=OPUS_COMPRESSION)
-            save(self.folder / result.audio, coded.getvalue())
+            atomic.write(self.folder / result.audio, coded.getvalue())
         save_json(self.folder / f"{stem}.json", asdict(result))
         return result
 

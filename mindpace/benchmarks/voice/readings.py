@@ -14,6 +14,7 @@ from mindpace.articulation.voice import Voice
 from mindpace.audio import Samples
 from mindpace.benchmarks.voice import judges
 from mindpace.benchmarks.voice.comparisons import Comparison, Target, difference
+from mindpace.core.clock import RATE
 from mindpace.core.styles import NEUTRAL, Controls
 from mindpace.measures import as_spoken, word_error
 from mindpace.runtime.speaker import Speaker
@@ -94,7 +95,7 @@ def with_progress(items: Sequence[Item], name: str) -> Iterable[Item]:
 
 
 def _stream(voice: Voice, sentence: str, controls: Controls, live: bool) -> Samples:
-    pieces = Speaker(voice, judges.RATE, controls=controls).read(re.findall(r"\s*\S+", sentence), live=live)
+    pieces = Speaker(voice, RATE, controls=controls).read(re.findall(r"\s*\S+", sentence), live=live)
     return np.concatenate([spoken.audio for spoken in pieces], dtype=np.float32).clip(-1, 1)
 
 

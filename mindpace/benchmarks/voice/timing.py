@@ -8,6 +8,7 @@ from piper import PiperVoice
 
 from mindpace.articulation.piper_files import TEACHER, fetch_voice
 from mindpace.articulation.voice import Voice
+from mindpace.benchmarks.cases import RATE
 from mindpace.benchmarks.voice.comparisons import Comparison, Target, ratio
 from mindpace.errors import MindpaceError
 from mindpace.inference import open_session
@@ -15,7 +16,6 @@ from mindpace.runtime.speaker import Speaker
 
 WORDS = range(4, 9)
 WARM_UP = 3
-RATE = 24_000
 HALF = Target("<=", 0.5)
 
 

@@ -1,0 +1,1 @@
+"""What thinking gains in accuracy and costs in time, for each way of pacing it."""

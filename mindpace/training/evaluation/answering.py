@@ -1,0 +1,97 @@
+"""Puts rows to a model as a call would: the same recogniser, ears, prompt and writer."""
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from mindpace.audio import Samples
+from mindpace.audio.files import read_audio
+from mindpace.core.clock import RATE
+from mindpace.core.conversation import SILENCE, Message
+from mindpace.core.styles import without_tags
+from mindpace.core.thinking import Mode
+from mindpace.core.tools import Offer
+from mindpace.errors import MindpaceError
+from mindpace.formulation.question import Question
+from mindpace.formulation.recogniser import Transcript
+from mindpace.formulation.writer import Writer
+from mindpace.runtime.brains import Brains
+from mindpace.runtime.config import Config
+from mindpace.runtime.engine import RECHECK_SECONDS, finish
+from mindpace.runtime.mind import Mind
+from mindpace.runtime.utterance import Utterance
+from mindpace.training.evaluation.questions import asked
+from mindpace.training.evaluation.scoring import Reply
+from mindpace.training.rows import Row
+
+REPLY_TOKENS = 256
+
+Buffered = Callable[[Writer, str], float]
+"""Given the text that a step has added, the seconds of speech that wait to be played."""
+
+
+def in_text(writer: Writer, text: str) -> float:
+    """A written reply never runs dry."""
+    return math.inf
+
+
+class Answerer:
+    def __init__(self, brains: Brains, config: Config, max_tokens: int = REPLY_TOKENS) -> None:
+        self.brains = brains
+        self._config = config
+        self._max_tokens = max_tokens
+        self._woken = threading.Event()
+        # One for all rows, so that instructions and tools that they share are read once.
+        self.mind = Mind(brains, config, self._woken.set)
+
+    def question(self, row: Row, think: Mode) -> Question:
+        turns = asked(row)
+        answered = max((index for index, turn in enumerate(turns) if turn.role == "assistant"), default=-1)
+        messages: list[Message] = []
+        for index, turn in enumerate(turns):
+            message = turn.as_message()
+            if turn.audio and turn.role == "user":
+                message = self.hear(read_audio(turn.audio, RATE), turn.content, words_only=index < answered)
+            call = message.call and replace(message.call, id=f"call_{index}")
+            messages.append(replace(message, call=messages[-1].call if turn.role == "tool" else call))
+        instructions = self._config.instructions if row.instructions is None else row.instructions
+        return Question(instructions, tuple(messages), Offer(row.tools), think, self._max_tokens)
+
+    def first_turn(self, message: Message, think: Mode) -> Question:
+        return Question(self._config.instructions, (message,), Offer(), think, self._max_tokens)
+
+    def hear(self, audio: Samples, words: str = "", *, words_only: bool = False) -> Message:
+        """A spoken turn, at 16 kHz. It is transcribed unless its words are given."""
+        words = words.strip() or self._transcribe(audio)
+        ears = None if words_only else self.brains.ears
+        return Message("", "user", words or SILENCE, ears.frames(audio, words=bool(words)) if ears else ())
+
+    def answer(self, question: Question) -> Reply:
+        try:
+            return self.write(self.mind.writer(finish(self.mind.read(question))))
+        except MindpaceError as error:
+            return Reply(failure=str(error))
+
+    def write(self, writer: Writer, buffered: Buffered = in_text) -> Reply:
+        failure, text = None, ""
+        try:
+            while not writer.done:
+                if not writer.ready():
+                    self._woken.wait(RECHECK_SECONDS)
+                    self._woken.clear()
+                text = finish(writer.write(buffered(writer, text)))
+        except MindpaceError as error:
+            failure = str(error)
+        finally:
+            writer.close()
+        return Reply(without_tags(writer.text).strip(), writer.thought, tuple(writer.calls), writer.cut_short, failure)
+
+    def _transcribe(self, audio: Samples) -> str:
+        async def recognise(piece: Samples, draft: Transcript) -> Transcript:
+            return finish(self.brains.recogniser.transcribe(piece, draft))
+
+        utterance = Utterance()
+        utterance.append(audio)
+        return asyncio.run(utterance.transcribe(recognise)).text
