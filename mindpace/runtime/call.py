@@ -4,15 +4,17 @@ import asyncio
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
-from mindpace.core.conversation import Conversation, Item, new_id
+from mindpace.core.conversation import Conversation, Item, messages, new_id
 from mindpace.core.settings import Settings
 from mindpace.runtime import failures
 from mindpace.runtime.echo import EchoCanceller
 from mindpace.runtime.outbox import Outbox
+from mindpace.runtime.recording import Recording
 from mindpace.runtime.slot import Slot
 
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
 MAX_TRANSCRIBING = 4
+EARLIER_SOUNDS = 3
 
 
 @dataclass
@@ -35,17 +37,31 @@ class Call:
         while len(self.transcribing) >= MAX_TRANSCRIBING:
             await asyncio.wait(self.transcribing.values(), return_when=asyncio.FIRST_COMPLETED)
 
-    def transcribe(self, item: Item, words: Awaitable[str], seconds: float) -> None:
-        """Fill in a spoken item's text, and tell the client, as soon as `words` are known."""
+    def transcribe(self, item: Item, words: Awaitable[str], seconds: float, recording: Recording | None = None) -> None:
+        """Fill in a spoken item's sound and text as soon as `words` are known. The client hears of a new text."""
+        untold = item.text is None
 
         async def fill() -> None:
             try:
-                item.text = await words
-                usage = {"type": "duration", "seconds": round(seconds, 3)}
-                self.emit_transcription("completed", item.id, transcript=item.text, usage=usage)
+                text = await words
+                if recording:
+                    item.frames, item.audio = await recording.heard(words=bool(text.strip()))
+                    self._free_sound()
+                if untold:
+                    item.text = text
+                    usage = {"type": "duration", "seconds": round(seconds, 3)}
+                    self.emit_transcription("completed", item.id, transcript=item.text, usage=usage)
             except Exception as error:
                 self.emit_transcription("failed", item.id, error=failures.describe(error))
             finally:
                 del self.transcribing[item]
 
         self.transcribing[item] = asyncio.create_task(fill())
+
+    def _free_sound(self) -> None:
+        """Keep it only for the last few turns that the model has not answered."""
+        if held := [item for item in self.conversation.items if item.text is not None and (item.frames or item.audio)]:
+            heard = [message.id for message in messages(self.conversation.items) if message.frames or message.audio]
+            for item in held:
+                if item.id not in heard[-EARLIER_SOUNDS:]:
+                    item.frames, item.audio = (), None

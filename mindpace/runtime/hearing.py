@@ -18,6 +18,7 @@ from mindpace.errors import ProtocolError
 from mindpace.runtime.call import Call
 from mindpace.runtime.listener import Listener
 from mindpace.runtime.open_turn import OpenTurn
+from mindpace.runtime.recording import Recording
 from mindpace.runtime.responder import Responder
 from mindpace.runtime.response_events import announce_item
 
@@ -142,15 +143,16 @@ class Hearing:
         onset = next(index for index, (_, sound) in enumerate(recent) if sound is not Sound.QUIET)
         self._unclaimed.clear()
         self._unclaimed += recent[max(0, onset - LEAD_IN_FRAMES) :]
-        self._turn = OpenTurn(start=max(0, self._clock - FRAME - padding))
+        self._turn = OpenTurn(max(0, self._clock - FRAME - padding), Recording(self._call.slot))
 
     def _claim(self, turn: OpenTurn) -> None:
         while self._unclaimed:
-            turn.utterance.append(self._unclaimed.popleft()[0])
+            turn.append(self._unclaimed.popleft()[0])
 
     async def _follow(self, turn: OpenTurn, upto: int) -> None:
         try:
             transcript = await turn.utterance.transcribe(partial(self._call.slot.recognise, urgent=False))
+            await turn.recording.follow()
         except Exception:  # The final transcript will be tried all the same, and its failure reported.
             return
         self._take_running(turn, transcript.text, upto)
@@ -158,7 +160,7 @@ class Hearing:
     def _take_running(self, turn: OpenTurn, text: str, upto: int) -> None:
         self._advance(turns.Heard(upto, self._classify(text, None)))
         self._show(turn, turn.settle(text))
-        self._responder.prefill(Message("", "user", text.rpartition(" ")[0]))
+        self._responder.prefill(Message("", "user", text.rpartition(" ")[0], turn.recording.so_far))
 
     async def _speculate(self, turn: OpenTurn, upto: int) -> None:
         noticed, epoch = time.monotonic(), turn.epoch
@@ -177,7 +179,9 @@ class Hearing:
         ending = None
         with contextlib.suppress(Exception):  # If the turn ends here, its response reports the fault.
             while transcript.text and not ending and turn.epoch == epoch and not self._responder.active:
-                ending = await self._responder.speculate(Message(turn.item_id, "user", transcript.text))
+                sound = await turn.recording.heard(words=True)
+                if turn.epoch == epoch and not self._responder.active:
+                    ending = await self._responder.speculate(Message(turn.item_id, "user", transcript.text, *sound))
         self._advance(turns.Judged(upto, ending.doubt(transcript) if ending else UNJUDGED))
 
     def _classify(self, text: str, last_word: float | None) -> Words:
@@ -191,7 +195,7 @@ class Hearing:
     def _commit(self, item_id: str | None = None) -> None:
         if self._turn:
             self._claim(self._turn)
-        turn = self._release() or OpenTurn(self._clock)
+        turn = self._release() or OpenTurn(self._clock, Recording(self._call.slot))
         item = Item(item_id or turn.item_id, "user", None, spoken=True)
         conversation = self._call.conversation
         conversation.add(item)
@@ -204,7 +208,7 @@ class Hearing:
                 self._call.emit_transcription("delta", item.id, delta=delta)
             return text
 
-        self._call.transcribe(item, words(), turn.utterance.samples / RATE)
+        self._call.transcribe(item, words(), turn.utterance.samples / RATE, turn.recording)
         self._empty_buffer()
 
     def _answer(self) -> None:

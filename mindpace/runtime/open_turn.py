@@ -5,19 +5,22 @@ import time
 from collections.abc import Coroutine
 from itertools import takewhile
 
+from mindpace.audio import Samples
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import new_id
 from mindpace.core.record import Milestones
+from mindpace.runtime.recording import Recording
 from mindpace.runtime.utterance import Recognise, Utterance
 
 HINDSIGHT_SECONDS = 0.25  # Further from the last voice than this, a sound is not part of the speech.
 
 
 class OpenTurn:
-    def __init__(self, start: int) -> None:
+    def __init__(self, start: int, recording: Recording) -> None:
         self.start = start
         self.item_id = new_id("item")
         self.utterance = Utterance()
+        self.recording = recording
         self.announced = False
         self._task: asyncio.Task[None] | None = None
         self.epoch = 0
@@ -43,9 +46,14 @@ class OpenTurn:
         if self._task:
             self._task.cancel()
 
+    def append(self, audio: Samples) -> None:
+        self.utterance.append(audio)
+        self.recording.append(audio)
+
     def note_voice(self, spoken_at: float) -> None:
         """The audio so far ends in voice, which was spoken at this time."""
         self._last_voice = (self.utterance.samples, spoken_at)
+        self.recording.note_voice()
 
     def conclude(self, text: str, reached: dict[str, float]) -> None:
         self._final = (text, reached)
