@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from mindpace.cli.bench import bench
 from mindpace.cli.data import data
+from mindpace.cli.evaluate import evaluate
 from mindpace.cli.export import export
 from mindpace.cli.options import (
     ClientKey,
@@ -127,6 +128,7 @@ def train(
     recipes.train(recipe, **options)
 
 
+app.command("eval")(evaluate)
 app.command()(export)
 
 

@@ -48,32 +48,42 @@ def with_tools(instructions: str, tools: Sequence[Tool]) -> str:
     """Tools are listed as signatures, which take a third of the tokens of their schemas."""
     if not tools:
         return instructions
-    lines = (f"{tool.name}({_fields(tool.parameters)}) {tool.description}".strip() for tool in tools)
-    return "\n".join([instructions, HOW_TO_CALL, *lines]).strip()
+    return "\n".join([instructions, HOW_TO_CALL, *map(_signature, tools)]).strip()
 
 
-def _fields(schema: dict[str, Any]) -> str:
-    if "properties" not in schema or "$defs" in schema:
-        return "" if set(schema) <= {"type", "additionalProperties", "required"} else _json(schema)
-    return ", ".join(
-        f"{name}{'' if name in schema.get('required', ()) else '?'}: {_kind(field)}"
-        for name, field in schema["properties"].items()
-    )
+def _signature(tool: Tool) -> str:
+    # A definition is spelt out where it is first used, and named after that. So one that refers to itself ends.
+    unspelt = {**tool.parameters.get("definitions", {}), **tool.parameters.get("$defs", {})}
 
+    def fields(schema: dict[str, Any]) -> str:
+        return ", ".join(
+            f"{name}{'' if name in schema.get('required', ()) else '?'}: {kind(field)}"
+            for name, field in schema.get("properties", {}).items()
+        )
 
-def _kind(schema: dict[str, Any] | bool) -> str:
-    match schema:
-        case {"enum": values}:
-            kind = "|".join(value if isinstance(value, str) else _json(value) for value in values)
-        case {"type": "array", "items": items}:
-            kind = f"{_kind(items)}[]"
-        case {"type": "object", "properties": _}:
-            kind = f"{{{_fields(schema)}}}"
-        case {"type": str(name)}:
-            kind = name
-        case _:
-            return _json(schema)
-    return f'{kind} "{schema["description"]}"' if isinstance(schema, dict) and "description" in schema else kind
+    def kind(schema: Any) -> str:
+        match schema:
+            case {"$ref": str(path)}:
+                name = path.rpartition("/")[2]
+                spelt = kind(unspelt.pop(name)) if name in unspelt else name
+            case {"anyOf": list(options)} | {"oneOf": list(options)}:
+                spelt = "|".join(kind(option) for option in options if option != {"type": "null"})
+            case {"enum": list(values)}:
+                spelt = "|".join(value if isinstance(value, str) else _json(value) for value in values)
+            case {"const": value}:
+                spelt = _json(value)
+            case {"items": items}:
+                spelt = f"{kind(items)}[]"
+            case {"properties": dict()}:
+                spelt = f"{{{fields(schema)}}}"
+            case {"type": str() | list() as types}:
+                spelt = types if isinstance(types, str) else "|".join(name for name in types if name != "null")
+            case _:
+                spelt = "any"
+        described = isinstance(schema, dict) and schema.get("description")
+        return f'{spelt} "{described}"' if described else spelt
+
+    return f"{tool.name}({fields(tool.parameters)}) {tool.description}".strip()
 
 
 def _json(value: object) -> str:
