@@ -68,7 +68,8 @@ class Turn(Strict):
         return self
 
     def as_message(self, frames: tuple[Frame, ...] = ()) -> Message:
-        return Message("", self.role, self.content, frames=frames, call=self.call and self.call.as_tool_call())
+        call = self.call.as_tool_call() if self.call else None
+        return Message("", self.role, self.content, frames=frames, call=call)
 
 
 class Row(Strict):

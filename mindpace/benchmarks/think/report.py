@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,9 +45,11 @@ def _cells(summary: ModeSummary) -> dict[str, str]:
     cells = {"Right": _counted(summary.accuracy), "Thought first": _counted(summary.thought)}
     if summary.word_error is not None:
         cells["Word error"] = f"{summary.word_error:.1%}"
+        cells["Numbers heard"] = _counted(summary.numbers_heard)
     if times := summary.times:
         cells |= {
             "Right, live": _counted(summary.live_accuracy),
+            "Numbers heard, live": _counted(summary.live_numbers_heard),
             "First packet, p50": ms_with_interval(times.first_packet_p50_ms),
             "First packet, p95": ms_with_interval(times.first_packet_p95_ms),
             "Answer, p50": ms_with_interval(times.answer_p50_ms),
@@ -56,7 +58,9 @@ def _cells(summary: ModeSummary) -> dict[str, str]:
             f"Stalled over {LONG_STALL_MS} ms": _counted(times.stalled),
             "Cut off": _counted(times.cut_off),
         }
-    return {label: cell for label, cell in cells.items() if cell} | {"Failed": str(summary.failed)}
+    cells["Failed"] = str(summary.failed)
+    # With each interval under its value, four modes fit a narrow terminal.
+    return {label: cell.replace(" [", "\n[") for label, cell in cells.items() if cell}
 
 
 def _counted(score: Score | None) -> str:
@@ -70,11 +74,14 @@ def _lines(comparison: Comparison) -> list[str]:
         ("Median first packet, speak-first over off", comparison.first_packet_speak_first_over_off, 1, ".2f"),
         ("Median time to the answer, speak-first over full", comparison.answer_speak_first_over_full, 1, ".2f"),
     )
-    return [
-        f"{label}: {of.value * scale:{form}} [{of.low * scale:{form}}, {of.high * scale:{form}}]"
-        for label, of, scale, form in figures
-        if of
-    ]
+    lines = []
+    for label, of, scale, form in figures:
+        if of:
+            value, low, high = (
+                f"{each * scale:{form}}" if math.isfinite(each) else "unbounded" for each in astuple(of)
+            )
+            lines.append(f"{label}: {value} [{low}, {high}]")
+    return lines
 
 
 def _plot(path: Path, modes: dict[Mode, ModeSummary]) -> None:

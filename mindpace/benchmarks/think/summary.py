@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mindpace.benchmarks.latency.summary import LONG_STALL_MS
 from mindpace.benchmarks.think.results import Part, Result
+from mindpace.core.numbers import numbers
 from mindpace.core.thinking import Mode
 from mindpace.measures import CONFIDENCE, Estimate, percentile, word_error
 from mindpace.training.evaluation.report import Score
@@ -38,7 +39,10 @@ class ModeSummary:
     accuracy: Score | None
     thought: Score | None
     word_error: float | None
+    numbers_heard: Score | None
+    """The problems whose transcript has just the numbers that were written."""
     live_accuracy: Score | None
+    live_numbers_heard: Score | None
     times: Times | None
     failed: int
 
@@ -103,10 +107,16 @@ def _summary(results: Sequence[Result]) -> ModeSummary:
         accuracy=Score.among(each.right for each in simulated),
         thought=Score.among(bool(each.reply.thought) for each in simulated),
         word_error=word_error([each.written for each in known], [each.heard for each in known]) if known else None,
+        numbers_heard=_numbers_heard(simulated),
         live_accuracy=Score.among(each.right for each in live),
+        live_numbers_heard=_numbers_heard(live),
         times=_times(live) if live else None,
         failed=sum(each.reply.failure is not None for each in results),
     )
+
+
+def _numbers_heard(results: Sequence[Result]) -> Score | None:
+    return Score.among(numbers(each.heard) == numbers(each.written) for each in results if each.written)
 
 
 def _times(live: Sequence[Result]) -> Times:

@@ -1,6 +1,7 @@
 """The whole command, on scripted models."""
 
 import json
+import socket
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from mindpace.audio.files import write_audio
 from mindpace.core.conversation import Frame
 from mindpace.errors import MindpaceError
+from mindpace.formulation.remote import RemoteServer
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
 from mindpace.training.evaluation.answering import Answerer
@@ -90,6 +92,15 @@ def test_a_stopped_run_keeps_its_replies(tmp_path, brains):
         run(tmp_path, brains, [asking("First?"), asking("Second?")])
     report = json.loads((tmp_path / "out.json").read_text())
     assert (report["complete"], [reply["text"] for reply in report["replies"]]) == (False, ["Yes."])
+
+
+def test_a_dead_server_is_an_error_and_not_a_score(tmp_path, brains):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        server = RemoteServer(f"http://127.0.0.1:{deaf.getsockname()[1]}/v1", "any", "secret-key", 5, "words")
+        with pytest.raises(MindpaceError, match="every reply failed: "):
+            run(tmp_path, replace(brains, server=server), [asking("Hi?", answer="yes")])
+    assert "secret-key" not in (tmp_path / "out.json").read_text()
 
 
 def test_mistakes_show_before_a_model_loads(tmp_path):
