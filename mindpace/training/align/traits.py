@@ -14,6 +14,7 @@ from mindpace.formulation.adapter import PLACES, TRAITS, Adapter
 from mindpace.formulation.ears import CLOSING
 from mindpace.formulation.network import Network
 from mindpace.training.align.clips import Clip
+from mindpace.training.listening import captions
 from mindpace.training.loop import fit
 from mindpace.training.run import Run
 from mindpace.training.settings import LoopSettings
@@ -21,12 +22,7 @@ from mindpace.training.settings import LoopSettings
 Traits = dict[str, dict[str, int]]
 """For each task, the trait that stands for each of its answers."""
 
-# What a block's frames start out as: this text's last tokens, with a word for each task between its two parts.
-CAPTION = (
-    "(This note is not part of the conversation. Mention it only if you are asked how the caller sounds:",
-    ")\n",
-)
-GAIN = 20  # With it, a learning rate that suits the listener moves a frame by 2% of an embedding's size a step.
+GAIN = 6  # In units of an embedding's spread. With it, the frames learn well at a rate that also suits LoRA.
 SAMPLE = 256  # Clips from which the features' scale is taken.
 
 
@@ -36,7 +32,7 @@ def assign(clips: Sequence[Clip]) -> Traits:
     for row in (row for clip in clips for row in clip.rows if row.answer in row.choices):
         offered[row.task].add(tuple(sorted(row.choices)))
     traits: Traits = {}
-    for task, (choices, *others) in offered.items():
+    for task, (choices, *others) in sorted(offered.items()):
         used = sum(map(len, traits.values()))
         if not others and used + len(choices) <= TRAITS and len(traits) < CLOSING - 2:
             traits[task] = {answer: used + index for index, answer in enumerate(choices)}
@@ -92,7 +88,7 @@ def spell(adapter: Adapter, traits: Traits, network: Network) -> None:
         vectors: Tensor = table[network.chat.encode(text)] / adapter.gain
         return vectors
 
-    before, after = map(embedded, CAPTION)
+    before, after = embedded(captions.PREFACE + captions.OPENING), embedded(captions.ENDING)
     slots = []
     for place, answers in enumerate(traits.values(), PLACES - len(after) - len(traits)):
         words = torch.stack([embedded(f" {answer}").mean(dim=0) for answer in answers])

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 Split = Literal["train", "validation", "test"]
 
-# Each task's answers, and the reply that gives each.
+# Each task's answers, and the reply that gives each. The replies start alike, since a frozen model is slow to learn forms.
 TASKS = {
-    "pace": {"fast": "Your pace is fast.", "slow": "Your pace is slow."},
-    "pitch": {"high": "Your voice is high.", "low": "Your voice is low."},
+    "pace": {"fast": "It sounds fast.", "slow": "It sounds slow."},
+    "pitch": {"high": "It sounds high.", "low": "It sounds low."},
     "noise": {"noisy": "It sounds noisy.", "clean": "It sounds clean."},
-    "speakers": {"one": "I hear one speaker.", "two": "I hear two speakers."},
+    "speakers": {"one": "It sounds like one speaker.", "two": "It sounds like two speakers."},
 }
 
 
