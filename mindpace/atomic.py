@@ -16,6 +16,9 @@ def replacing(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))  # A link stays a link.
     scratch = target.with_name(SCRATCH + path.name)
     try:
+        if path.exists() and not (path.is_file() or path.is_dir()):  # A pipe or a device cannot be replaced.
+            yield path
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("r+b") as file:

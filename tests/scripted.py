@@ -64,14 +64,14 @@ class ToneRecogniser:
         return Transcript(" ".join(words))
 
 
-def byte_chat():
+def byte_chat(template=TEMPLATE, special=()):
     """A real chat format, with one token for each byte."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({letter: index for index, letter in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<|start|>", "<|end|>"])
-    return ChatFormat(json.loads(tokenizer.to_str()), TEMPLATE, {})
+    tokenizer.add_special_tokens(["<|start|>", "<|end|>", *special])
+    return ChatFormat(json.loads(tokenizer.to_str()), template, {})
 
 
 def thinker(thought, opening, answer, direct="No idea."):

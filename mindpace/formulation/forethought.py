@@ -9,7 +9,7 @@ from mindpace.formulation.local_source import LocalSource
 
 def whole_clauses(words: str) -> str:
     """The running transcript up to its last mark, closed as a message."""
-    clauses = re.match(r".*\w(?=[.?!,](?: |$))", words)
+    clauses = re.match(r".*[\w%](?=[.?!,](?: |$))", words)
     return f"{clauses[0]}." if clauses else ""
 
 

@@ -1,5 +1,6 @@
 """Decodes on a model in this process. Thinker and speaker are two lanes of one cache, and share each pass."""
 
+import math
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -7,7 +8,7 @@ from typing import cast
 from tokenizers.decoders import DecodeStream
 
 from mindpace.core.conversation import Token
-from mindpace.core.thoughts import OPEN
+from mindpace.core.thoughts import CLOSE, OPEN
 from mindpace.core.tools import Offer
 from mindpace.formulation.cache import Cache, Lane, Text
 from mindpace.formulation.call_writer import CallWriter
@@ -34,6 +35,8 @@ class LocalSource:
     def start(self, lead: Lead | None, limit: int) -> Decode:
         led = lead.tokens(self.chat) if lead else []
         decode = LocalDecode(self.chat, [*self.prompt, *led], limit, len(self.prompt) + self.room, self.offer)
+        if lead and lead.said:
+            decode.go_on(to_answer=lead.finished)
         if lead is None:
             decode.guess = self.chat.encode(self.forethought)
             if self.offer.required:
@@ -65,10 +68,18 @@ class LocalDecode(Decode):
         self._capacity = capacity
         self._offer = offer
         self._decoder = DecodeStream(skip_special_tokens=True)
+        # A tokenizer may count these among its control tokens, which the decoder leaves out.
+        self._tags = {chat.tokenizer.token_to_id(tag): tag for tag in (OPEN, CLOSE, OPEN_CALL)}
         self._held = ""  # May be the start of a call.
         self._held_from = len(tokens)
         self._opening = ""
+        self._may_stop = True
         self._call: CallWriter | None = None
+
+    def go_on(self, *, to_answer: bool) -> None:
+        """Words came before. They came from an unfinished thought, so if it is finished now, more must follow."""
+        self._decoder.step(self._chat.tokenizer, self._chat.encode(".")[-1])  # Some drop the space before a first word.
+        self._may_stop = not to_answer
 
     def next_pass(self) -> Text:
         guess = self.guess[:GUESS_TOKENS] if self.thinking else []
@@ -80,6 +91,8 @@ class LocalDecode(Decode):
         for row in logits:
             if self._call:
                 return self._write_call(self._call, row)
+            if not self._may_stop:
+                row[list(self._chat.stops)], self._may_stop = -math.inf, True
             token, guessing = int(row.argmax()), self.thinking
             self._write(token)
             if guessing:
@@ -101,7 +114,7 @@ class LocalDecode(Decode):
         if not self._held:
             self._held_from = len(self._tokens)
         self._tokens.append(token)
-        piece = self._decoder.step(self._chat.tokenizer, token) or ""
+        piece = self._tags.get(token) or self._decoder.step(self._chat.tokenizer, token) or ""
         self._opening += piece[: len(OPEN) + 1 - len(self._opening)]
         if self._offer.tools and not self.thinking:
             self._look_for_call(piece)
@@ -122,7 +135,7 @@ class LocalDecode(Decode):
         before, bracket, rest = (self._held + piece).rpartition("<")
         self._held = bracket + rest if bracket and OPEN_CALL.startswith((bracket + rest)[: len(OPEN_CALL)]) else ""
         self.feed(before if self._held else before + bracket + rest)
-        if self._held.startswith(OPEN_CALL[:5]):
+        if self._held.startswith(OPEN_CALL if self.text.strip() else OPEN_CALL[:5]):
             self.open_call()
 
     def _write_call(self, call: CallWriter, logits: Logits) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, groupby, takewhile
+from operator import itemgetter
 
 from mindpace.core.conversation import Message, Token
 from mindpace.errors import MindpaceError
@@ -73,7 +74,9 @@ class Prompter:
 
     def _join(self, messages: list[Message]) -> Prompt:
         # Many templates insist that roles alternate, and a turn split by a pause reads better whole.
-        turns = [(role, self._content(list(run))) for role, run in groupby(messages, lambda message: message.role)]
+        leading = len(list(takewhile(lambda message: message.role == "system", messages)))
+        roles = ((self._chat.role(each.role, leading=at < leading), each) for at, each in enumerate(messages))
+        turns = [(role, self._content([each for _, each in run])) for role, run in groupby(roles, itemgetter(0))]
         *joints, ending = self._chat.joints([role for role, _ in turns])
         tokens = [token for joint, (_, text) in zip(joints, turns, strict=True) for token in (*joint, *text)]
         return Prompt(tokens + ending, len(tokens), tuple(messages[1:]))

@@ -3,12 +3,11 @@
 from collections.abc import Generator
 
 from mindpace.core import thinking
-from mindpace.core.numbers import numbers
-from mindpace.core.thinking import Mode
 from mindpace.core.tools import ToolCall
 from mindpace.formulation.cache import Lane
 from mindpace.formulation.decode import Decode, Source
 from mindpace.formulation.markup import Lead
+from mindpace.formulation.question import Question
 
 SEGMENT_TOKENS = 40  # The most that is said from one unfinished thought.
 
@@ -16,15 +15,14 @@ SEGMENT_TOKENS = 40  # The most that is said from one unfinished thought.
 class Writer:
     """The model decides whether to think, by opening a thought. A reply without one is the speaker's alone."""
 
-    def __init__(self, source: Source, mode: Mode, context: str, limit: int | None, thought_limit: int) -> None:
-        """`context` is what was said before. Its numbers may be spoken before the thought has reached any."""
+    def __init__(self, source: Source, question: Question, thought_limit: int) -> None:
         self.text = self.thought = ""
         self.calls: list[ToolCall] = []
         self.done = self.cut_short = False
         self._source = source
-        self._mode = mode
-        self._context = context
-        self._limit = limit or source.room
+        self._mode = question.think
+        self._messages = [message.text for message in question.messages]
+        self._limit = question.max_tokens or source.room
         self._thought_limit = min(thought_limit, source.room // 3)  # Both lanes must fit.
         self._closed = False
         self._decodes: list[Decode] = []
@@ -90,7 +88,7 @@ class Writer:
             return
         steps = thinking.whole_steps(self.thought)
         if thinking.speaks_early(self._mode, steps, self._lead and self._lead.thought, buffered):
-            self._known = set(numbers(f"{self._context}\n{steps}"))
+            self._known = thinking.known_numbers(self._messages, steps)
             self._speaker = self._start(Lead(steps, False, self.text.rstrip()))
 
     def _start(self, lead: Lead | None) -> Decode:
@@ -120,10 +118,10 @@ class Writer:
                 self.calls = speaker.calls
                 self._end(cut_short=speaker.cut_short or runaway)
             return
-        segment = thinking.supported(speaker.text, self._known, whole=speaker.done and not speaker.cut_short)
-        if segment is not None:
-            self.text = max(self.text, _joined(self._said, segment), key=len)
-        if segment is None or speaker.done or speaker.thinking:
+        whole = speaker.done and not speaker.cut_short
+        allowed = thinking.supported(_joined(self._said, speaker.text), self._known, whole=whole)
+        self.text = max(self.text, allowed or "", key=len)
+        if allowed is None or speaker.done or speaker.thinking:
             speaker.close()
             self._speaker = None
             if self._left() <= 0:

@@ -69,11 +69,7 @@ class Mind:
         return replace(local, logits=reading.logits, forethought=self._forethought.thought)
 
     def writer(self, reading: Reading, source: Source | None = None) -> Writer:
-        question = reading.question
-        context = "\n".join(message.text for message in question.messages[-3:])
-        return Writer(
-            source or self.source(reading), question.think, context, question.max_tokens, self._thought_tokens
-        )
+        return Writer(source or self.source(reading), reading.question, self._thought_tokens)
 
     def close(self) -> None:
         self._cache.close()

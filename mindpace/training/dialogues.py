@@ -34,7 +34,7 @@ def reply_tokens(chat: ChatFormat, turn: Turn) -> list[int]:
     thought = [] if turn.thought is None else Lead(turn.thought, finished=True).tokens(chat)
     call = call_tokens(chat, turn.call.as_tool_call()) if turn.call else []
     reply = [*chat.encode(turn.content.strip()), *call]
-    return [*thought, *reply, chat.end_of_message] if reply else thought
+    return [*thought, *reply, chat.end_of_reply] if reply else thought
 
 
 def packs(rows: Sequence[Row], teach: Callable[[Row], list[Lesson]], tokens: int) -> list[Pack]:

@@ -10,7 +10,7 @@ from mindpace.core.thinking import speaks_early, supported, whole_steps
         ("Twenty-four eggs, 1,080.25 dollars and a hundred and five cats.", [24, 1080.25, 105]),
         ("Each one costs seven.", [7]),
         ("It is -3 now, and 9-4 is 5.", [-3, 9, 4, 5]),
-        ("First, the second box.", []),
+        ("First, the second box, the 1,200th and the 3.5th.", []),
     ],
 )
 def test_numbers(text, found):
@@ -44,12 +44,15 @@ def test_when_the_speaker_does_not_wait(mode, steps, last, buffered, speaks):
 @pytest.mark.parametrize(
     ("segment", "whole", "allowed"),
     [
-        ("First the 12 eggs", False, "First the 12 eggs"),
+        ("First the 12 eggs", False, "First the 12 "),
         ("First the 1", False, "First the "),
         ("That is $", False, "That is "),
         ("First the 12.", True, "First the 12."),
         ("That is 13 eggs", False, None),
-        ("That is thirteen", False, None),
+        ("That is thirteen eggs ", False, None),
+        ("That is twelve hundred", False, "That is "),
+        ("That is one hun", False, "That is "),
+        ("In Penn", False, "In "),
         ("That is 1.", True, None),
     ],
 )

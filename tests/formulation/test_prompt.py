@@ -3,7 +3,7 @@ import pytest
 from mindpace.core.conversation import Message
 from mindpace.errors import MindpaceError
 from mindpace.formulation.prompt import Prompter
-from tests.scripted import ScriptedModel
+from tests.scripted import ScriptedModel, byte_chat
 
 MODEL = ScriptedModel(capacity=1024)
 
@@ -44,3 +44,14 @@ def test_a_prompt_that_was_never_trimmed_still_fits():
 def test_instructions_that_cannot_fit_are_refused():
     with pytest.raises(MindpaceError, match="too long"):
         Prompter(MODEL.chat, MODEL.capacity, 300).build("x" * 1000, [])
+
+
+@pytest.mark.parametrize("others", ["", "{{ raise_exception('no such role') }}"])
+def test_roles_that_a_template_lacks_are_given_to_the_user(others):
+    template = (
+        "{% for m in messages %}{% if m.role in ['user', 'assistant'] %}{{ m.role[0] }}:{{ m.content }}<|end|>"
+        f"{{% else %}}{others}{{% endif %}}{{% endfor %}}a:"
+    )
+    turns = [("user", "Time?"), ("assistant", "Wait."), ("tool", "noon"), ("system", "Say it.")]
+    prompt = Prompter(byte_chat(template), 1024, 500).build("Be kind.", [Message("", *turn) for turn in turns])
+    assert text(prompt) == "u:Be kind.\nTime?<|end|>a:Wait.<|end|>u:noon\nSay it.<|end|>a:"

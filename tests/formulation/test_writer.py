@@ -2,18 +2,22 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindpace.core.conversation import Message
+from mindpace.core.tools import Offer
 from mindpace.formulation.forethought import whole_clauses
+from mindpace.formulation.local_source import LocalDecode, LocalSource
+from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
 from mindpace.runtime.engine import finish
 from mindpace.runtime.mind import Mind
-from tests.scripted import ScriptedModel, thinker
+from tests.scripted import ScriptedModel, byte_chat, thinker
 
 ASKED = "3 bags of 4, less 5?"
 THOUGHT = "The bags hold 3 * 4 = 12 in all.\nThat leaves 12 - 5 = 7 of them."
@@ -71,7 +75,7 @@ def test_thinking_goes_on_in_the_speakers_passes_unless_playback_would_run_dry()
         writer = start(mind_with(thinker(THOUGHT, OPENING, ANSWER))[1], "speak-first")
         while writer.text != OPENING:
             finish(writer.write(buffered))
-        assert len(writer.thought) == (len(OPENING) if thinks_meanwhile else 0)
+        assert len(writer.thought) == (len(OPENING) + 1 if thinks_meanwhile else 0)
 
 
 def test_an_answer_that_the_thought_has_not_reached_is_held_back():
@@ -110,10 +114,9 @@ def test_an_endless_thought_is_cut_and_answered(mode):
 
 @pytest.mark.parametrize("mode", ["speak-first", "full"])
 def test_the_token_limit_counts_the_reply_and_not_the_thought(mode):
-    writer = start(mind_with(thinker(THOUGHT, OPENING, ANSWER))[1], mode, limit=5)
+    writer = start(mind_with(thinker(THOUGHT, OPENING, ANSWER))[1], mode, limit=9)
     write_all(writer)
-    assert (writer.text.strip(), writer.cut_short) == ("First"[: len(writer.text)], True)
-    assert len(writer.text) >= 4
+    assert (writer.text.strip(), writer.cut_short) == ("First, 3", True)
 
 
 @pytest.mark.parametrize("foreseen", [THOUGHT, THOUGHT[:20] + "something else", "Wrong from the start."])
@@ -156,3 +159,21 @@ def test_whatever_the_lengths_and_the_playback_no_thought_is_spoken_and_the_cach
     write_all(writer, lambda writer: buffers[writer.tokens % len(buffers)])
     assert not set("SECRT<>") & set(writer.text)
     assert writer.cut_short or writer.text.endswith(("end.", "No idea."))
+
+
+def test_tags_that_are_control_tokens_still_keep_the_thought_unsaid():
+    chat = byte_chat(special=["<think>", "</think>"])
+    decode = LocalDecode(chat, [], limit=100, capacity=100, offer=Offer())
+    for token in [*chat.markup("<think>secret</think>Yes."), chat.end_of_reply]:
+        decode.take(np.eye(chat.tokenizer.get_vocab_size())[[token]])
+    assert (decode.thought, decode.text, decode.done) == ("secret", "Yes.", True)
+
+
+def test_the_speaker_may_not_stop_before_it_has_spoken_from_the_whole_thought():
+    chat = byte_chat()
+    logits = np.zeros((1, chat.tokenizer.get_vocab_size()))
+    logits[0, [chat.end_of_reply, *chat.encode("S")]] = 2, 1
+    for finished, text in ((True, "S"), (False, "")):
+        decode = LocalSource(chat, None, [], 100, Offer()).start(Lead("It is 7.", finished, "That is 12."), 100)
+        decode.take(logits.copy())
+        assert decode.text == text

@@ -1,6 +1,7 @@
 """Teaches a chat model when to think, how to speak from an unfinished thought, and how to call tools."""
 
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -13,6 +14,7 @@ from torch.nn import functional
 from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import BASE_MODEL, SHIPPED, Lora
 from mindpace.formulation.network import Network
+from mindpace.formulation.prompt import JOINT_TOKENS, REPLY_TOKENS
 from mindpace.training import dialogues
 from mindpace.training.brain import starting_network
 from mindpace.training.dialogues import Pack
@@ -83,6 +85,8 @@ def train(run: Run[Settings]) -> None:
     settings, random = run.settings, Random(run.seed)
     rows, held_out = _rows(run, random)
     network = starting_network(run, settings.base)
+    if run.data:  # Only now can a row's tokens be counted.
+        read_rows(run.data, check=partial(_check_length, network))
     if not network.description.lora:
         network.add_lora(settings.lora)
     network.description = network.description.model_copy(update={"paced": True})
@@ -97,7 +101,7 @@ def train(run: Run[Settings]) -> None:
     def loss(model: nn.Module, batch: list[Pack]) -> dict[str, Tensor]:
         (pack,) = batch
         learnt = cross_entropy(model, pack.lessons)
-        ordinary = settings.steadiness and pack.rows[0].task == "conversation"
+        ordinary = settings.steadiness and pack.rows[0].task not in ("problems", "tools")
         drift = _drift(network, pack) if ordinary else torch.zeros_like(learnt)
         return {"loss": learnt + settings.steadiness * drift, "drift": drift}
 
@@ -114,9 +118,7 @@ def train(run: Run[Settings]) -> None:
 def _rows(run: Run[Settings], random: Random) -> tuple[list[Row], list[Row]]:
     """For training, and held out."""
     settings = run.settings
-    own = read_rows(run.data) if run.data else []
-    if any(turn.audio and not turn.content for row in own for turn in row.messages):
-        raise MindpaceError(f"{run.data} has audio without its words, and `pace` learns from words")
+    own = read_rows(run.data, check=_check_words) if run.data else []
     counts = (settings.problems, settings.toolsets, settings.conversations)
     rows = mix.build(*counts, random, held_out=False) + [row for row in own if row.split in (None, "train")]
     if settings.gsm8k:
@@ -126,12 +128,27 @@ def _rows(run: Run[Settings], random: Random) -> tuple[list[Row], list[Row]]:
     return random.sample(rows, len(rows)), held_out
 
 
+def _check_words(row: Row) -> None:
+    if any(turn.audio and not turn.content.strip() for turn in row.messages):
+        raise MindpaceError("audio needs its words in `content`, since `pace` learns from words")
+    if row.split != "test" and all(turn.role != "assistant" for turn in row.messages):
+        raise MindpaceError("there is no assistant's message to learn from")
+
+
+def _check_length(network: Network, row: Row) -> None:
+    texts = (f"{turn.thought or ''} {turn.content} {turn.call or ''}" for turn in row.dialogue)
+    tokens = sum(len(network.chat.encode(text)) + JOINT_TOKENS for text in (dialogues.instructions_of(row), *texts))
+    if tokens > (most := network.capacity - REPLY_TOKENS - JOINT_TOKENS):
+        raise MindpaceError(f"the row has about {tokens} tokens, and the model takes {most}")
+
+
 def _drift(network: Network, pack: Pack) -> Tensor:
     """The KL divergence from the pretrained model, over what comes next in each dialogue's first request."""
     tree, nodes = Tree(), []
     for row in pack.rows:
-        prompt = dialogues.prompt_for(network.chat, network.capacity, row, [row.dialogue[0].as_message()])
-        nodes += tree.add(prompt.tokens[: prompt.text_end])[-len(network.chat.encode(row.dialogue[0].content)) :]
+        request = next(turn for turn in row.dialogue if turn.role == "user").as_message()
+        prompt = dialogues.prompt_for(network.chat, network.capacity, row, [request])
+        nodes += tree.add(prompt.tokens[: prompt.text_end])[-len(network.chat.encode(request.text.strip())) :]
     with torch.no_grad(), network.untouched():
         before = tree.logits(network, nodes).log_softmax(-1)
     return functional.kl_div(

@@ -1,9 +1,12 @@
 """Think-incomplete SFT: each part of a reply is learnt from as little of the thought as it needs."""
 
 import re
+from collections.abc import Sequence
 from random import Random
 
 from mindpace.core.numbers import numbers
+from mindpace.core.speakable import WordStream
+from mindpace.core.thinking import known_numbers
 from mindpace.formulation.chat import ChatFormat
 from mindpace.formulation.markup import Lead
 from mindpace.training.dialogues import prompt_for, reply_tokens
@@ -15,7 +18,7 @@ DIRECT = 0.5  # The last sentence alone, after an empty thought.
 LATE = 0.25  # A later segment, for a thought that outlasts the opening.
 FROM_ONE_STEP = 0.25  # The opening after one step, as `think-first` asks, instead of none.
 
-# Wording can never be predicted, and its noise would drown what is right or wrong: whether to think or call, a call, a sum.
+# Wording cannot be predicted, and its noise would drown what is right or wrong: to think or not, a call, a sum.
 DECISION, SUM = 4.0, 2.5
 
 
@@ -28,8 +31,8 @@ def lessons(chat: ChatFormat, capacity: int, row: Row, random: Random) -> list[L
             whole = reply_tokens(chat, turn)
             taught.append(Lesson(prompt, whole, _weights(chat, turn, whole)))
             taught += [
-                Lesson([*prompt, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_message])
-                for lead, segment in segments(turn, " ".join(message.text for message in before), random)
+                Lesson([*prompt, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_reply])
+                for lead, segment in segments(turn, [message.text for message in before], random)
             ]
     return taught
 
@@ -41,19 +44,19 @@ def _weights(chat: ChatFormat, turn: Turn, tokens: list[int]) -> list[float]:
     return [DECISION, *(SUM if turn.thought and re.fullmatch(r" ?[-+*/\d]", text) else 1 for text in texts)]
 
 
-def segments(turn: Turn, context: str, random: Random) -> list[tuple[Lead, str]]:
+def segments(turn: Turn, before: Sequence[str], random: Random) -> list[tuple[Lead, str]]:
     """What the speaker says next from each lead. Nothing means that it waits for more of the thought."""
-    if not turn.thought or not turn.content or turn.call:
+    if not turn.thought or not turn.content.strip() or turn.call:
         return []
     steps = turn.thought.strip().splitlines()
-    *early, answer = re.split(r"(?<=[.?!])\s+", turn.content.strip())
+    *early, answer = _sentences(turn.content)
     rest = " ".join([*early[1:], answer])
     early = [*early[:1], *turn.meanwhile] if turn.meanwhile else early
 
     def step(count: int, said: int) -> tuple[Lead, str]:
         """After so many steps and sentences. A sentence waits until the thought has reached its numbers."""
         lead = Lead("\n".join(steps[:count]), False, " ".join(early[:said]))
-        ready = said < len(early) and set(numbers(early[said])) <= set(numbers(f"{context} {lead.thought}"))
+        ready = said < len(early) and known_numbers(before, lead.thought).issuperset(numbers(early[said]))
         return lead, f"{' ' if said else ''}{early[said]}" if ready else ""
 
     found = [step(int(len(steps) > 1 and random.random() < FROM_ONE_STEP), 0)]
@@ -64,3 +67,11 @@ def segments(turn: Turn, context: str, random: Random) -> list[tuple[Lead, str]]
     if random.random() < DIRECT:
         found.append((Lead("", True), answer))
     return found
+
+
+def _sentences(text: str) -> list[str]:
+    stream, sentences = WordStream(), [""]
+    for word in [*stream.feed(text), *stream.close()]:
+        sentences[-1] += word.written
+        sentences += [""] * word.ends_sentence
+    return [sentence.strip() for sentence in sentences if sentence.strip()]

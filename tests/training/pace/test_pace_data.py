@@ -43,7 +43,7 @@ def test_calls_fit_the_tools_on_offer_and_held_out_tools_are_not_trained_on():
 
 
 def test_no_segment_runs_ahead_of_its_thought():
-    found = {pair for seed in range(300) for pair in segments.segments(TURN, "3 bags of 4", Random(seed))}
+    found = {pair for seed in range(300) for pair in segments.segments(TURN, ["3 bags of 4"], Random(seed))}
     one, two = "3 * 4 = 12.", "3 * 4 = 12.\n12 + 2 = 14."
     opening, both = "First, 3 bags.", "First, 3 bags. That makes 14."
     assert found == {
@@ -59,8 +59,8 @@ def test_no_segment_runs_ahead_of_its_thought():
 
 
 def test_a_reply_of_one_sentence_waits_for_the_whole_thought():
-    turn = Turn(role="assistant", thought="Think.", content="Blue.")
-    assert segments.segments(turn, "", Random(0))[0] == (Lead("", False), "")
+    turn = Turn(role="assistant", thought="Think.", content="Dr. Lee does.")
+    assert segments.segments(turn, [], Random(0))[0] == (Lead("", False), "")
 
 
 def test_only_the_assistants_tokens_are_learnt():
