@@ -100,15 +100,18 @@ class Row(Strict):
         return self.messages[self.instructions is not None :]
 
 
-class _Fault(Exception):
+class _Fault(MindpaceError):
     """What is wrong with a row, for `read_rows` to say where."""
 
     def __init__(self, field: str, reason: str) -> None:
         super().__init__(f"{field}: {reason}" if field else reason)
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The checked rows of a file, or of a folder's .jsonl files. Their audio paths are absolute."""
+def read_rows(path: Path, check: Callable[[Row], None] = lambda row: None) -> list[Row]:
+    """The checked rows of a file, or of a folder's .jsonl files. Their audio paths are absolute.
+
+    `check` is for what only one use of them needs. Its `MindpaceError` gets the file and line.
+    """
     rows = []
     decoded: set[Path] = set()
     for file in _files(path):
@@ -122,7 +125,8 @@ def read_rows(path: Path) -> list[Row]:
                 _check_audio(row, decoded)
                 if row.id and ids.setdefault(row.id, number) != number:
                     raise _Fault("id", f"line {ids[row.id]} has the same one")
-            except _Fault as fault:
+                check(row)
+            except MindpaceError as fault:
                 raise MindpaceError(f"{file}:{number}: {fault}") from fault
             rows.append(row)
     if not rows:

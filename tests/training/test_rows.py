@@ -112,6 +112,16 @@ def test_a_bad_file_is_refused(tmp_path, content, fault):
         read_rows(tmp_path / "rows.jsonl")
 
 
+def test_a_callers_own_check_is_placed_too(tmp_path):
+    def check(row):
+        if len(row.messages) < 2:
+            raise MindpaceError("it has no reply")
+
+    (tmp_path / "rows.jsonl").write_text(f"{GOOD}\n{json.dumps({'messages': [USER]})}")
+    with pytest.raises(MindpaceError, match=r"rows\.jsonl:2: it has no reply"):
+        read_rows(tmp_path, check)
+
+
 def test_oversized_files_are_refused_unread(tmp_path):
     (tmp_path / "rows.jsonl").write_text(json.dumps({"messages": [USER | {"audio": "long.wav"}]}))
     for name, size in (("long.wav", rows.LARGEST_AUDIO), ("rows.jsonl", rows.LARGEST_FILE)):

@@ -15,7 +15,7 @@ from mindpace.core.thinking import Mode
 from mindpace.core.tools import Offer
 from mindpace.errors import MindpaceError
 from mindpace.formulation.question import Question
-from mindpace.formulation.recogniser import Transcript
+from mindpace.formulation.recogniser import Recogniser, Transcript
 from mindpace.formulation.writer import Writer
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
@@ -35,6 +35,17 @@ Buffered = Callable[[Writer, str], float]
 def in_text(writer: Writer, text: str) -> float:
     """A written reply never runs dry."""
     return math.inf
+
+
+def transcribe(recogniser: Recogniser, audio: Samples) -> str:
+    """A whole clip at 16 kHz, of any length."""
+
+    async def recognise(piece: Samples, draft: Transcript) -> Transcript:
+        return finish(recogniser.transcribe(piece, draft))
+
+    utterance = Utterance()
+    utterance.append(audio)
+    return asyncio.run(utterance.transcribe(recognise)).text
 
 
 class Answerer:
@@ -64,7 +75,7 @@ class Answerer:
 
     def hear(self, audio: Samples, words: str = "", *, words_only: bool = False) -> Message:
         """A spoken turn, at 16 kHz. It is transcribed unless its words are given."""
-        words = words.strip() or self._transcribe(audio)
+        words = words.strip() or transcribe(self.brains.recogniser, audio)
         ears = None if words_only else self.brains.ears
         return Message("", "user", words or SILENCE, ears.frames(audio, words=bool(words)) if ears else ())
 
@@ -87,11 +98,3 @@ class Answerer:
         finally:
             writer.close()
         return Reply(without_tags(writer.text).strip(), writer.thought, tuple(writer.calls), writer.cut_short, failure)
-
-    def _transcribe(self, audio: Samples) -> str:
-        async def recognise(piece: Samples, draft: Transcript) -> Transcript:
-            return finish(self.brains.recogniser.transcribe(piece, draft))
-
-        utterance = Utterance()
-        utterance.append(audio)
-        return asyncio.run(utterance.transcribe(recognise)).text
