@@ -25,6 +25,7 @@ from mindpace.cli.options import (
     Think,
     VoiceName,
 )
+from mindpace.cli.score import score
 from mindpace.errors import MindpaceError
 
 app = typer.Typer(
@@ -56,6 +57,8 @@ def serve(
     device: Device = None,
     instructions: Annotated[str | None, Option(help="The system prompt, unless a call sets its own.")] = None,
     turn_log: Annotated[Path | None, Option(help="Append each turn's timings to this JSON Lines file.")] = None,
+    mqtt: Annotated[str | None, Option(help="Publish each turn's timings: mqtt[s]://HOST[:PORT][/TOPIC].")] = None,
+    mqtt_ca: Annotated[Path | None, Option(help="Trust these certificates for mqtts://, not the system's.")] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings.")] = None,
 ) -> None:
     """Serve the voice page and the Realtime socket."""
@@ -130,6 +133,7 @@ def train(
 
 app.command("eval")(evaluate)
 app.command()(export)
+app.command()(score)
 
 
 def main() -> None:

@@ -34,6 +34,16 @@ class Milestones:
         return stages
 
 
+class BeforeSound(BaseModel, frozen=True):
+    """What had been written when a reply's first sound was ready."""
+
+    thought_tokens: int
+    foreseen_tokens: int = 0
+    """Those of the thought tokens that thinking ahead had written already."""
+    reply_tokens: int
+    phrase_ms: float
+
+
 class TurnRecord(BaseModel):
     """One line of the turn log. A reader of version 1 must keep working: add fields, or raise the version."""
 
@@ -54,6 +64,7 @@ class TurnRecord(BaseModel):
     think: Mode = "off"
     thought_tokens: int = 0
     """These are among the output tokens."""
+    before_sound: BeforeSound | None = None
     calls: list[str] = []
     """The names of the tools that were called."""
     transcript: str | None = None

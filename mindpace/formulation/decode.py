@@ -18,7 +18,7 @@ class Decode:
         """Without thoughts and calls."""
         self.calls: list[ToolCall] = []
         """Whole ones only."""
-        self.thought_tokens = self.reply_tokens = 0
+        self.thought_tokens = self.reply_tokens = self.foreseen_tokens = 0
         self.done = self.cut_short = False
         self._filter = ThoughtFilter()
 

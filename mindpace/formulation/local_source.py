@@ -96,7 +96,8 @@ class LocalDecode(Decode):
             token, guessing = int(row.argmax()), self.thinking
             self._write(token)
             if guessing:
-                self.guess = self.guess[1:] if self.guess[:1] == [token] else []
+                self.foreseen_tokens += (foreseen := self.guess[:1] == [token])
+                self.guess = self.guess[1:] if foreseen else []
             if self.done or not self.guess:
                 return None
         return None

@@ -49,6 +49,10 @@ class Writer:
     def thought_tokens(self) -> int:
         return sum(decode.thought_tokens for decode in self._decodes)
 
+    @property
+    def foreseen_tokens(self) -> int:
+        return sum(decode.foreseen_tokens for decode in self._decodes)
+
     def ready(self) -> bool:
         return self._source.ready()
 

@@ -56,6 +56,11 @@ class Config(BaseSettings):
     instructions: Text = INSTRUCTIONS
     turn_log: Path | None = None
     log_words: bool = False
+    mqtt: SecretStr | None = None
+    mqtt_user: str | None = None
+    mqtt_password: SecretStr | None = None
+    mqtt_ca: Path | None = None
+    mqtt_words: bool = False
     history_tokens: int = Field(1200, ge=64)
     stall_seconds: float = Field(10, gt=0, allow_inf_nan=False)
     max_calls: int = Field(8, ge=1)

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 from mindpace.articulation.voice import Voice
+from mindpace.core.record import BeforeSound
 from mindpace.core.styles import Controls, without_tags
 from mindpace.core.tools import ToolCall
 from mindpace.formulation.ending import Ending
@@ -66,6 +67,7 @@ class Reply:
         self.played = 0.0
         # Read by the event loop.
         self.reached: dict[str, float] = {}
+        self.before_sound: BeforeSound | None = None
         self.input_tokens = self.output_tokens = self.thought_tokens = 0
 
     def deadline(self, now: float) -> float:
@@ -112,6 +114,7 @@ class Reply:
             running_low = speaker.seconds - self.played < RENDERED_SECONDS
             if (running_low or writer.done) and (spoken := speaker.render()):
                 self._reach("synthesise")
+                self.before_sound = self.before_sound or _so_far(writer, speaker)
                 yield spoken
             elif self._plan(speaker):
                 yield None
@@ -142,3 +145,12 @@ class Reply:
 
     def _reach(self, stage: str) -> None:
         self.reached.setdefault(stage, time.monotonic())
+
+
+def _so_far(writer: Writer, speaker: Speaker) -> BeforeSound:
+    return BeforeSound(
+        thought_tokens=writer.thought_tokens,
+        foreseen_tokens=writer.foreseen_tokens,
+        reply_tokens=writer.tokens - writer.thought_tokens,
+        phrase_ms=round(speaker.planned_seconds * 1000, 1),
+    )

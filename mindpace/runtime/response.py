@@ -168,6 +168,7 @@ class Response:
                 "audio_ms": round(self._playout.sent * 1000, 1),
                 "think": self._events.settings.mindpace.think,
                 "thought_tokens": self._draft.reply.thought_tokens if self._draft else 0,
+                "before_sound": self._draft.reply.before_sound if self._draft else None,
                 "calls": [call.name for call in calls],
                 **self._timing,
                 **tokens,

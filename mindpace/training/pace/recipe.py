@@ -18,6 +18,7 @@ from mindpace.formulation.prompt import JOINT_TOKENS, REPLY_TOKENS
 from mindpace.training import dialogues
 from mindpace.training.brain import starting_network
 from mindpace.training.dialogues import Pack
+from mindpace.training.listening.captions import with_captions
 from mindpace.training.loop import fit
 from mindpace.training.pace import mix, problems, segments
 from mindpace.training.packing import Tree, cross_entropy
@@ -35,6 +36,8 @@ class Settings(LoopSettings):
     problems: int = Field(ge=0)
     toolsets: int = Field(ge=0)
     conversations: int = Field(ge=0)
+    listening: int = Field(500, ge=0)
+    """Questions about a caption of the sound. They prepare the model for ears, whose frames start as such a caption."""
     gsm8k: str = ""
     """A file of GSM8K's training problems, to add to the mix."""
     steadiness: float = Field(1.0, ge=0)
@@ -51,6 +54,7 @@ SIZES: dict[Size, Settings] = {
         problems=4,
         toolsets=1,
         conversations=4,
+        listening=2,
     ),
     "cpu": Settings(
         lora=Lora(first_layer=8),
@@ -123,6 +127,7 @@ def _rows(run: Run[Settings], random: Random) -> tuple[list[Row], list[Row]]:
     rows = mix.build(*counts, random, held_out=False) + [row for row in own if row.split in (None, "train")]
     if settings.gsm8k:
         rows += problems.read_gsm8k(Path(settings.gsm8k), random)
+    rows = with_captions(rows, settings.listening, random)
     few = (min(count, most) for count, most in zip(counts, (8, 3, 10), strict=True))
     held_out = mix.build(*few, random, held_out=True) + [row for row in own if row.split == "validation"]
     return random.sample(rows, len(rows)), held_out
