@@ -14,6 +14,7 @@ from mindpace.core.styles import without_tags
 from mindpace.core.thinking import Mode
 from mindpace.core.tools import Offer
 from mindpace.errors import MindpaceError
+from mindpace.formulation.ears import LONGEST
 from mindpace.formulation.question import Question
 from mindpace.formulation.recogniser import Recogniser, Transcript
 from mindpace.formulation.writer import Writer
@@ -21,6 +22,7 @@ from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
 from mindpace.runtime.engine import RECHECK_SECONDS, finish
 from mindpace.runtime.mind import Mind
+from mindpace.runtime.recording import as_wav, trimmed
 from mindpace.runtime.utterance import Utterance
 from mindpace.training.evaluation.questions import asked
 from mindpace.training.evaluation.scoring import Reply
@@ -76,8 +78,13 @@ class Answerer:
     def hear(self, audio: Samples, words: str = "", *, words_only: bool = False) -> Message:
         """A spoken turn, at 16 kHz. It is transcribed unless its words are given."""
         words = words.strip() or transcribe(self.brains.recogniser, audio)
-        ears = None if words_only else self.brains.ears
-        return Message("", "user", words or SILENCE, ears.frames(audio, words=bool(words)) if ears else ())
+        message = Message("", "user", words or SILENCE)
+        if words_only:
+            return message
+        ears, speech = self.brains.ears, trimmed(audio)
+        sent = self._config.llm_audio == "input_audio" and self._config.hear is not False and len(speech) <= LONGEST
+        frames = ears.frames(speech, words=bool(words)) if ears else ()
+        return replace(message, frames=frames, audio=as_wav(speech) if sent else None)
 
     def answer(self, question: Question) -> Reply:
         try:

@@ -73,12 +73,18 @@ def test_audio_is_transcribed_unless_it_has_words_and_only_the_open_turn_is_hear
         def frames(self, audio, *, words):
             return (Frame(None),) * (len(audio) // 1280)
 
-    write_audio(clip := tmp_path / "clip.wav", tones("hello penguins"), 24_000)
+    write_audio(clip := tmp_path / "clip.wav", tones("hello penguins 1"), 24_000)
     turns = Turn(role="user", audio=clip, content="Given."), Turn(role="assistant", content="Yes.")
     row = Row(messages=(*turns, Turn(role="user", audio=clip)))
     for ears, frames in ((Ears(), 5), (None, 0)):
         messages = Answerer(replace(brains, ears=ears), Config()).question(row, "off").messages
         assert [(each.text, len(each.frames)) for each in messages[::2]] == [("Given.", 0), ("hello penguins.", frames)]
+
+
+def test_a_remote_model_that_listens_gets_the_file_unless_hearing_is_off(brains):
+    for hear, start in ((None, b"RIFF"), (False, b"")):
+        config = Config(llm_url="http://127.0.0.1/v1", llm_audio="input_audio", hear=hear)
+        assert (Answerer(brains, config).hear(tones("hello", 16_000)).audio or b"")[:4] == start
 
 
 def test_a_stopped_run_keeps_its_replies(tmp_path, brains):
