@@ -17,5 +17,7 @@ def export(
     found = find(checkpoint)
     from mindpace.formulation.merge import merge
 
-    merge(found, out, precision)
+    hears = merge(found, out, precision)
     print(f"Wrote {out}")
+    if found.description.ears and not hears:
+        print("Its audio adapter has no transformers form. Serve the checkpoint with llm_audio = prompt_embeds.")

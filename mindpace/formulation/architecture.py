@@ -40,7 +40,7 @@ def check_lanes(config: Any, capacity: int) -> None:
     window = getattr(config, "sliding_window", None) or capacity
     layers = set(getattr(config, "layer_types", None) or ["sliding_attention"])
     ropes = getattr(config, "rope_parameters", None) or {}
-    kinds = {rope.get("rope_type") for rope in ([ropes] if "rope_type" in ropes else ropes.values())}
+    kinds = {rope["rope_type"] for rope in ([ropes] if "rope_type" in ropes else ropes.values()) if rope}
     if others := layers - {"full_attention", "sliding_attention"}:
         fault = f"has {min(others)} layers"
     elif "sliding_attention" in layers and window < capacity:

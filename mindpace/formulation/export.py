@@ -10,7 +10,7 @@ import onnx_ir as ir
 import torch
 
 from mindpace.errors import MindpaceError
-from mindpace.formulation import architecture, graph
+from mindpace.formulation import architecture, graph, salience
 from mindpace.formulation.chat import read_template
 from mindpace.formulation.checkpoint import find
 from mindpace.formulation.network import Network
@@ -22,7 +22,8 @@ def export(name: str, precision: str, target: Path) -> None:
     network = Network(find(name), torch.bfloat16)  # Finer than int8, at half the memory of float32.
     model = network.merged()
     architecture.check_lanes(model.config, network.capacity)
-    converted = graph.build(model, BITS[precision], network.capacity)
+    sizes = salience.input_sizes(model, network.chat) if precision == "int4" else {}
+    converted = graph.build(model, BITS[precision], network.capacity, sizes)
     ir.save(converted, target / "model.onnx", external_data="model.onnx.data")
     np.save(target / "embeddings.npy", model.get_input_embeddings().weight.half().numpy())
     (target / "chat.json").write_text(json.dumps(read_template(network.source)))

@@ -4,7 +4,7 @@ It takes embeddings, their positions and an attention bias, so that two lanes ca
 only at the offsets that `wanted` names.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
@@ -19,13 +19,17 @@ INT8_ACTIVATIONS = 4  # MatMulNBits' accuracy level for integer dot products, su
 HEAD_BITS = 8  # The head's errors go straight into the logits, and prefill hardly runs it.
 
 
-def build(model: Any, bits: int, capacity: int) -> ir.Model:
-    """`model` is a transformers model. Its weights are read one matrix at a time."""
-    return _Builder(model, bits, capacity).model()
+def build(model: Any, bits: int, capacity: int, input_sizes: Mapping[nn.Module, Tensor]) -> ir.Model:
+    """`model` is a transformers model. Its weights are read one matrix at a time.
+
+    The layers that are in `input_sizes` keep more precision for their larger inputs.
+    """
+    return _Builder(model, bits, capacity, input_sizes).model()
 
 
 class _Builder:
-    def __init__(self, model: Any, bits: int, capacity: int) -> None:
+    def __init__(self, model: Any, bits: int, capacity: int, input_sizes: Mapping[nn.Module, Tensor]) -> None:
+        self._input_sizes = input_sizes
         self._source = model
         self._decoder = model.get_decoder()
         self._bits = bits
@@ -33,17 +37,15 @@ class _Builder:
         self._heads = {"num_heads": model.config.num_attention_heads, "kv_num_heads": model.config.num_key_value_heads}
         self._head_size = self._decoder.layers[0].self_attn.head_dim
         self._memory_shape = [1, model.config.num_key_value_heads, capacity + 1, self._head_size]
-        self._inputs = {
-            name: ir.val(name, dtype, shape)
-            for name, dtype, shape in [
-                ("embeddings", FLOAT, [1, "new", model.config.hidden_size]),
-                ("positions", INT64, [1, "new"]),
-                ("bias", FLOAT, [1, 1, "new", "slots"]),
-                ("slot_count", INT32, [1]),
-                ("last_slot", INT32, [1]),
-                ("wanted", INT64, ["wanted"]),
-            ]
-        }
+        inputs = [
+            ir.val("embeddings", FLOAT, [1, "new", model.config.hidden_size]),
+            ir.val("positions", INT64, [1, "new"]),
+            ir.val("bias", FLOAT, [1, 1, "new", "slots"]),
+            ir.val("slot_count", INT32, [1]),
+            ir.val("last_slot", INT32, [1]),
+            ir.val("wanted", INT64, ["wanted"]),
+        ]
+        self._inputs = {value.name: value for value in inputs}
         self._memories: list[ir.Value] = []
         # The model's own angles, whatever its kind of scaling. The operator wants a row for the spare slot too.
         positions = torch.arange(capacity + 1).clamp(max=capacity - 1)
@@ -104,11 +106,15 @@ class _Builder:
         """Layers that read the same value run as one, side by side."""
         bits = bits or self._bits
         weight = torch.cat([layer.weight for layer in layers])
+        if (sizes := self._input_sizes.get(layers[0])) is not None:
+            # Scaling a column up and its input down leaves the product alone, and shrinks the column's rounding error.
+            boost = (sizes / sizes.mean()).nan_to_num(1).clamp(0.1, 100).sqrt()
+            weight, value = weight * boost, self._tape.op("Div", [value, self._constant(boost)])
         inputs: list[ir.Value | None] = [value, *map(self._constant, quantise(weight, bits))]
         if layers[0].bias is not None:
             inputs += [None, None, self._constant(torch.cat([layer.bias for layer in layers]))]
-        sizes = {"N": weight.shape[0], "K": weight.shape[1], "bits": bits, "block_size": BLOCK}
-        return self._tape.op("MatMulNBits", inputs, {**sizes, "accuracy_level": INT8_ACTIVATIONS}, domain=FUSED)
+        layout = {"N": weight.shape[0], "K": weight.shape[1], "bits": bits, "block_size": BLOCK}
+        return self._tape.op("MatMulNBits", inputs, {**layout, "accuracy_level": INT8_ACTIVATIONS}, domain=FUSED)
 
     def _split(self, value: ir.Value, layers: Sequence[nn.Linear]) -> Sequence[ir.Value]:
         sizes = self._constant(torch.tensor([layer.out_features for layer in layers]))

@@ -16,8 +16,8 @@ from mindpace.formulation.torch_model import DTYPES
 TOOLS_TEMPLATE = Path(__file__).with_name("tools.jinja")
 
 
-def merge(checkpoint: Checkpoint, out: Path, precision: str = "fp32") -> None:
-    """`out` appears whole or not at all."""
+def merge(checkpoint: Checkpoint, out: Path, precision: str = "fp32") -> bool:
+    """`out` appears complete or not at all. Returns whether the model in it has ears of its own."""
     try:
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise MindpaceError(f"{out} already exists and is not an empty folder: give a new one")
@@ -25,20 +25,23 @@ def merge(checkpoint: Checkpoint, out: Path, precision: str = "fp32") -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=atomic.SCRATCH, dir=target.parent) as scratch:
             folder = Path(scratch) / "model"
-            _save(Network(checkpoint, DTYPES[precision]), folder)
+            hears = _save(Network(checkpoint, DTYPES[precision]), folder)
             folder.replace(target)
     except OSError as error:
         raise MindpaceError(f"cannot write {out}: {error.strerror or error}") from error
+    return hears
 
 
-def _save(network: Network, folder: Path) -> None:
+def _save(network: Network, folder: Path) -> bool:
     tokenizer = AutoTokenizer.from_pretrained(network.source)
     trained, whole = network.description.lora is not None, network.merged_whole()
+    hears = whole is not network.language_model
     # It has learnt our way of writing tools. But a model with ears of its own needs its template to place the sound.
-    if trained and whole is network.language_model:
+    if trained and not hears:
         preamble = TOOLS_TEMPLATE.read_text().replace("HOW_TO_CALL", HOW_TO_CALL)
         tokenizer.chat_template = preamble + tokenizer.get_chat_template()
     whole.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     for processor in network.source.glob("*processor_config.json"):  # An audio model's.
         shutil.copyfile(processor, folder / processor.name)
+    return hears

@@ -20,6 +20,7 @@ from mindpace.inference import open_session
 
 Precision = Literal["int8", "int4"]
 
+FORMS = {"int8": "int8-3", "int4": "int4-4"}
 HIDDEN = np.float32(-1e30)
 # ONNX Runtime ignores the positions in a pass that has no past. So the first slot is left empty, and hidden.
 SPARE = 1
@@ -27,7 +28,7 @@ SPARE = 1
 
 class OnnxModel:
     def __init__(self, checkpoint: Checkpoint, threads: int, precision: Precision = "int8") -> None:
-        folder = models.prepared(checkpoint.name, f"{precision}-3", partial(_prepare, checkpoint, precision))
+        folder = models.prepared(checkpoint.name, FORMS[precision], partial(_prepare, checkpoint, precision))
         self.chat = ChatFormat.load(folder)
         self.session = open_session(folder / "model.onnx", threads)
         self.embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")

@@ -1,6 +1,7 @@
 """The language model in torch, unquantised: for a GPU, and for architectures that have no ONNX form."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from transformers import DynamicCache
@@ -32,7 +33,7 @@ class TorchModel:
 class TorchMemory:
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._past = DynamicCache()  # Without the model's config, no layer drops slots for a sliding window.
+        self._past: Any = DynamicCache()  # Without the model's config, no layer drops slots for a sliding window.
 
     @torch.inference_mode()
     def forward(

@@ -26,8 +26,7 @@ class Asking:
     def __init__(self, backend, question, thought_limit=64):
         self._woken = threading.Event()
         self.source = backend.source(question, self._woken.set)
-        context = " ".join(message.text for message in question.messages)
-        self.writer = Writer(self.source, question.think, context, question.max_tokens, thought_limit)
+        self.writer = Writer(self.source, question, thought_limit)
 
     def wait(self):
         while not self.source.ready():

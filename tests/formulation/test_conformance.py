@@ -7,15 +7,18 @@ import pytest
 
 from mindpace.core.tools import Offer
 from mindpace.errors import BackendError
+from mindpace.formulation.checkpoint import find
 from mindpace.formulation.markup import Lead
 from mindpace.formulation.merge import merge
 from mindpace.formulation.remote import RemoteServer
+from mindpace.formulation.remote_request import body
 from tests.formulation import tiny_models as tiny
 from tests.formulation.llama_server import KEY, llama_server
 from tests.formulation.replies import Asking, Local, reply
 from tests.formulation.tiny_models import ANSWER, GREETING, HELLO, OPENING, PROBLEM, ask
 
 THOUGHT = "\n".join(tiny.STEPS)
+AUTHORISED = {"Authorization": f"Bearer {KEY}"}
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +93,7 @@ def test_a_tools_result_is_read(backend):
 
 
 def prompt_tokens_computed(url):
-    metrics = httpx2.get(f"{url}/metrics", headers={"Authorization": f"Bearer {KEY}"}).text
+    metrics = httpx2.get(f"{url}/metrics", headers=AUTHORISED).text
     return next(
         int(line.split()[1]) for line in metrics.splitlines() if line.startswith("llamacpp:prompt_tokens_total")
     )
@@ -106,9 +109,24 @@ def test_llama_cpp_computes_a_repeated_prompt_once(llama, llama_url):
     assert counts[1] - counts[0] >= 60 > counts[2] - counts[1]
 
 
+def test_llama_cpp_lists_tools_as_the_model_learnt_them(llama_url):
+    question = ask(GREETING, offer=Offer(tiny.TOOLS))
+    rendered = httpx2.post(f"{llama_url}/apply-template", json=body(question, "words"), headers=AUTHORISED).json()
+    assert question.system in rendered.get("prompt", ""), rendered
+
+
 def test_llama_cpp_refuses_a_wrong_key_and_too_long_a_prompt(llama, llama_url):
-    with closing(RemoteServer(llama_url, "any", "wrong")) as server, pytest.raises(BackendError, match="401.*llm-key"):
+    with closing(RemoteServer(llama_url, "any", "wrong")) as server, pytest.raises(BackendError, match=r"401.*llm-key"):
         reply(server, ask(GREETING))
     with pytest.raises(BackendError, match=r"HTTP 400: .*context size"):
         reply(llama, ask("Z" * 2000))
     assert reply(llama, ask(GREETING)).text == HELLO
+
+
+@pytest.mark.models
+def test_a_pretrained_model_on_llama_cpp_says_what_it_does_here(load, tmp_path):
+    checkpoint, question = find("HuggingFaceTB/SmolLM2-135M-Instruct"), ask("What is the capital of France?")
+    merge(checkpoint, tmp_path / "merged")
+    with llama_server(tmp_path / "merged", tmp_path) as url, closing(RemoteServer(url, None, KEY, 60)) as server:
+        text = reply(server, question).text
+    assert "Paris" in text and text == reply(Local(load(checkpoint, "fp32")), question).text

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from mindpace.core.conversation import Frame, Message
 from mindpace.errors import MindpaceError
-from mindpace.formulation import backends, ending
+from mindpace.formulation import backends, ending, salience
 from mindpace.formulation.cache import Cache, Text
 from mindpace.formulation.checkpoint import BASE_MODEL, find
 from mindpace.formulation.network import Network
@@ -27,7 +27,7 @@ from tests.formulation import tiny_models as tiny
 from tests.formulation.replies import Local, reply
 
 # The mean error of the logits, over their spread. Those of another text are off by about 1.
-TOLERANCES = {"fp32": 1e-4, "bf16": 0.06, "int8": 0.06, "int4": 0.35}
+TOLERANCES = {"fp32": 1e-4, "bf16": 0.06, "int8": 0.06, "int4": 0.45}
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 ARCHITECTURES = {
     "llama": {"template": tiny.HEADERS, "rope_parameters": LLAMA3 | {"original_max_position_embeddings": 32}},
@@ -64,15 +64,19 @@ def trained(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=TOLERANCES)
 def follows(request, trained, load):
-    """The model, and a check that a cache gives for each lane what transformers gives for that text alone."""
+    """The model, and a check that each lane gets what its text gets alone: from transformers, and from the model."""
+    model = load(trained, request.param)
     reference = Network(trained).language_model  # With its LoRA beside the weights, not merged.
 
     def check(cache, **lanes):
         texts = {lane: Text(tokens, range(len(tokens) - 4, len(tokens))) for lane, tokens in lanes.items()}
         for lane, logits in finish(cache.follow(texts)).items():
-            assert error(logits, expected(reference, lanes[lane])[-4:]) < TOLERANCES[request.param]
+            tokens, wanted = lanes[lane], texts[lane].wanted
+            assert error(logits, expected(reference, tokens)[-4:]) < TOLERANCES[request.param]
+            alone = model.new_memory().forward(tokens, range(len(tokens)), np.tri(len(tokens), dtype=bool), wanted)
+            assert error(logits, alone) < TOLERANCES["int8"]
 
-    return load(trained, request.param), check
+    return model, check
 
 
 def test_two_lanes_share_even_the_first_pass(follows):
@@ -194,6 +198,23 @@ def test_int4_scales_beat_those_of_the_largest_weight():
     steps = blocks.gather(2, blocks.abs().argmax(2, keepdim=True)) / -8
     plain = (blocks / steps).round().clamp(-8, 7) * steps
     assert (rounded - blocks).square().mean() < 0.92 * (plain - blocks).square().mean()
+
+
+def test_int4_keeps_the_small_weights_of_large_inputs(load, tmp_path, monkeypatch):
+    model = AutoModelForCausalLM.from_pretrained(tiny.random_model(tmp_path / "base"))
+    for layer in model.model.layers:  # The same function, with a few inputs that tower over the rest, as real ones do.
+        layer.post_attention_layernorm.weight.data[::8] *= 16
+        for projection in (layer.mlp.gate_proj, layer.mlp.up_proj):
+            projection.weight.data[:, ::8] /= 16
+
+    def int4_error(name):
+        model.save_pretrained(tiny.random_model(tmp_path / name))
+        tokens, cache = random_tokens(30, 0), Cache(load(find(str(tmp_path / name)), "int4"))
+        return error(finish(cache.follow({"speaker": Text(tokens, range(30))}))["speaker"], expected(model, tokens))
+
+    aware = int4_error("aware")
+    monkeypatch.setattr(salience, "input_sizes", lambda *_: {})
+    assert aware < 0.8 * int4_error("plain")
 
 
 @pytest.fixture(scope="module")

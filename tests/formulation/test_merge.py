@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2AudioForConditionalGeneration
 from typer.testing import CliRunner
 
 from mindpace.cli import app
-from mindpace.core.tools import Offer, Tool
+from mindpace.core.tools import Offer
 from mindpace.errors import MindpaceError
 from mindpace.formulation import remote_request
 from mindpace.formulation.checkpoint import find
@@ -15,21 +15,7 @@ from mindpace.formulation.network import Network
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.question import Question
 from tests.formulation import tiny_models as tiny
-
-FIELDS = {
-    "city": {"type": "string", "description": "Such as Zürich"},
-    "unit": {"enum": ["C", "F", 0, None]},
-    "days": {"type": "array", "items": {"type": "integer"}},
-    "items": {"type": "object", "properties": {"x": {"type": "number"}}, "required": ["x"]},
-    "either": {"anyOf": [{"type": "string"}, {"type": "null"}], "description": "Any"},
-    "maybe": {"type": ["string", "null"]},
-    "anything": True,
-}
-TOOLS = (
-    Tool(name="weather", description="The forecast.", parameters={"properties": FIELDS, "required": ["city"]}),
-    Tool(name="stop", parameters={"type": "object"}),
-    Tool(name="nested", parameters={"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"type": "string"}}}),
-)
+from tests.formulation.tiny_ears import random_qwen, with_random_ears
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +45,8 @@ def test_transformers_gives_the_checkpoints_own_logits(taught, exported):
     [
         tiny.ask(tiny.GREETING),
         tiny.after_call(),
-        tiny.ask(tiny.COMMAND, offer=Offer(TOOLS)),
-        Question("", tiny.ask(tiny.COMMAND).messages, Offer(TOOLS)),
+        tiny.ask(tiny.COMMAND, offer=Offer(tiny.TOOLS)),
+        Question("", tiny.ask(tiny.COMMAND).messages, Offer(tiny.TOOLS)),
     ],
 )
 def test_a_server_renders_the_prompt_that_the_model_was_trained_on(taught, exported, question):
@@ -94,3 +80,20 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(taught, tmp_path):
     with pytest.raises(MindpaceError, match=r"no config\.json"):
         merge(find(str(tmp_path)), tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_audio_adapter_is_left_out_with_a_word(tmp_path):
+    result = CliRunner().invoke(app, ["export", str(with_random_ears(tmp_path)), "--out", str(tmp_path / "out")])
+    assert "prompt_embeds" in result.output
+    assert AutoModelForCausalLM.from_pretrained(tmp_path / "out").config.model_type == "llama"
+
+
+def test_a_model_with_ears_of_its_own_keeps_them_and_its_template(tmp_path):
+    network = tiny.with_random_lora(random_qwen(tmp_path / "base", "qwen2_audio"))
+    network.save(tmp_path / "trained")
+    assert merge(find(str(tmp_path / "trained")), tmp_path / "out")
+    tokens = network.chat.encode(tiny.GREETING)
+    own = network(tokens, range(len(tokens)), np.tri(len(tokens), dtype=bool), range(len(tokens)))
+    merged = Qwen2AudioForConditionalGeneration.from_pretrained(tmp_path / "out")
+    torch.testing.assert_close(merged(torch.tensor([tokens])).logits[0], own, atol=0.02, rtol=0)
+    assert AutoTokenizer.from_pretrained(tmp_path / "out").chat_template == tiny.CHATML

@@ -104,7 +104,7 @@ def test_a_thought_is_read_from_either_field_or_from_the_text(mock, server, thou
 def test_the_speaker_continues_a_reply_while_the_thinker_streams(mock, server, thought, start):
     mock.scripts += [[thought, HANG], says("Let me add that.")]
     question = ask("2 + 2?", think="think-first", offer=Offer((LAMP,), ("lamp",)))
-    writer = Asking(server, question).until(lambda writer: writer.text)
+    writer = Asking(server, question).until(lambda writer: "." in writer.text)
     assert (writer.text, writer.thinking) == ("Let me add that.", True)
     thinker, speaker = (request.body for request in mock.requests)
     assert speaker == thinker | {
@@ -117,7 +117,7 @@ def test_the_speaker_continues_a_reply_while_the_thinker_streams(mock, server, t
 
 
 def test_closing_from_another_thread_aborts_both_streams(mock, server):
-    mock.scripts += [[delta(reasoning="Hmm"), HANG], [delta(content="Well,"), HANG]]
+    mock.scripts += [[delta(reasoning="Hmm"), HANG], [delta(content="Well, "), HANG]]
     asking = Asking(server, ask("Why?", think="speak-first"))
     writer = asking.until(lambda writer: writer.text)
     threading.Thread(target=writer.close).start()

@@ -44,6 +44,24 @@ LAMP = Tool(
     parameters={"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]},
 )
 COMMAND, CALL, RESULT, DONE = "Lights, please.", ToolCall("lamp", '{"on": true}'), "lit", "The lamp is on."
+FIELDS = {
+    "city": {"type": "string", "description": "Such as Zürich"},
+    "unit": {"enum": ["C", "F", 0, None]},
+    "days": {"type": "array", "items": {"type": "integer"}},
+    "items": {"type": "object", "properties": {"x": {"type": "number"}}, "required": ["x"]},
+    "either": {"anyOf": [{"type": "string"}, {"type": "null"}], "description": "Any"},
+    "maybe": {"type": ["string", "null"]},
+    "fixed": {"const": "a"},
+    "anything": {},
+}
+BRANCH = {"$ref": "#/$defs/Node"}
+TOOLS = (
+    Tool(name="weather", description="The forecast.", parameters={"properties": FIELDS, "required": ["city"]}),
+    Tool(name="stop", parameters={"type": "object"}),
+    Tool(
+        name="nested", parameters={"properties": {"root": BRANCH}, "$defs": {"Node": {"properties": {"next": BRANCH}}}}
+    ),
+)
 
 
 def ask(text, *later, **options):
