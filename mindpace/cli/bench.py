@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from mindpace.cli.options import ClientKey, Device, Hear, ModelName, Precision, VoiceName
 from mindpace.errors import MindpaceError, needing_extra
@@ -117,6 +117,20 @@ def think(
 
     plan = Plan(data, given["mode"] or Plan.modes, simulated, live)
     bench_think(out, plan, {name: given[name] for name in SERVE_FLAGS}, url, api_key)
+
+
+@bench.command()
+def listening(
+    data: Annotated[str, Argument(help="Rows with audio, as `mindpace data listening` writes them.")],
+    url: Annotated[str | None, Option(help="The server to call. Default: start one.")] = None,
+    json: Annotated[Path | None, Option(help="Write the scores and every reply to this file.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Use only the first so many rows.")] = None,
+    api_key: ClientKey = None,
+) -> None:
+    """Ask questions about how speech sounds, over live calls."""
+    from mindpace.training.listening.live import bench_listening
+
+    bench_listening(data, url, api_key, json, limit)
 
 
 @bench.command()

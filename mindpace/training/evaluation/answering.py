@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mindpace.audio import Samples
-from mindpace.audio.files import read_audio
+from mindpace.audio.files import read_audio, wav_bytes
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import SILENCE, Message
 from mindpace.core.styles import without_tags
@@ -22,7 +22,7 @@ from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
 from mindpace.runtime.engine import RECHECK_SECONDS, finish
 from mindpace.runtime.mind import Mind
-from mindpace.runtime.recording import as_wav, trimmed
+from mindpace.runtime.recording import trimmed
 from mindpace.runtime.utterance import Utterance
 from mindpace.training.evaluation.questions import asked
 from mindpace.training.evaluation.scoring import Reply
@@ -84,7 +84,7 @@ class Answerer:
         ears, speech = self.brains.ears, trimmed(audio)
         sent = self._config.llm_audio == "input_audio" and self._config.hear is not False and len(speech) <= LONGEST
         frames = ears.frames(speech, words=bool(words)) if ears else ()
-        return replace(message, frames=frames, audio=as_wav(speech) if sent else None)
+        return replace(message, frames=frames, audio=wav_bytes(speech, RATE) if sent else None)
 
     def answer(self, question: Question) -> Reply:
         try:
