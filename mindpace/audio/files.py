@@ -1,5 +1,6 @@
 """Reads and writes audio files."""
 
+import io
 from pathlib import Path
 
 import av
@@ -44,6 +45,13 @@ def write_audio(path: Path | str, samples: Samples, rate: int) -> None:
         soundfile.write(path, np.clip(samples, -1, 1), rate)
     except soundfile.LibsndfileError as error:
         raise MindpaceError(f"cannot write {path}: {error.error_string}") from error
+
+
+def wav_bytes(samples: Samples, rate: int) -> bytes:
+    """A 16-bit WAV file, in memory."""
+    file = io.BytesIO()
+    soundfile.write(file, np.clip(samples, -1, 1), rate, format="WAV")
+    return file.getvalue()
 
 
 def prepare_output(path: Path, suffixes: tuple[str, ...] = ()) -> None:

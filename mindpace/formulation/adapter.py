@@ -8,7 +8,7 @@ from mindpace.formulation.ears import BLOCK, STEP
 
 PLACES = BLOCK // STEP
 TRAITS = 16
-DROPOUT = 0.2
+DROPOUT = 0.35
 
 
 class Listener(nn.Module):

@@ -1,11 +1,9 @@
 """One turn's sound, for a model that listens: as frames, or as a file for a remote one."""
 
-import io
-
 import numpy as np
-import soundfile
 
 from mindpace.audio import Samples
+from mindpace.audio.files import wav_bytes
 from mindpace.audio.levels import voiced_span
 from mindpace.core.clock import RATE, samples
 from mindpace.core.conversation import Frame
@@ -30,10 +28,9 @@ class Recording:
 
     @classmethod
     def of(cls, slot: Slot, clip: Samples) -> "Recording":
-        """Of a clip that came whole, without the silence around it, which the listener would have left out."""
+        """Of a clip that came whole."""
         recording = cls(slot)
-        start, end = voiced_span(clip[: 2 * LONGEST], RATE) or (0, len(clip))
-        recording.append(clip[max(0, start - MARGIN) : end + MARGIN])
+        recording.append(trimmed(clip))
         recording.note_voice()
         return recording
 
@@ -59,7 +56,7 @@ class Recording:
                 frames = await self._slot.run(self._impression.follow(audio, words=words, ended=True), urgent=True)
             # A file stands in for the words, so one that lacks the end of the turn would be worse than none.
             sent = self._slot.sends_audio and len(audio) and key[0] <= LONGEST
-            self._last = key, (frames, _wav(audio) if sent else None)
+            self._last = key, (frames, wav_bytes(audio, RATE) if sent else None)
         return self._last[1]
 
     def _audio(self) -> Samples:
@@ -67,7 +64,7 @@ class Recording:
         return self._pieces[0][: self._end]
 
 
-def _wav(audio: Samples) -> bytes:
-    file = io.BytesIO()
-    soundfile.write(file, np.clip(audio, -1, 1), RATE, format="WAV")
-    return file.getvalue()
+def trimmed(clip: Samples) -> Samples:
+    """Without the silence around its speech, which the listener would have left out."""
+    start, end = voiced_span(clip[: 2 * LONGEST], RATE) or (0, len(clip))
+    return clip[max(0, start - MARGIN) : end + MARGIN]

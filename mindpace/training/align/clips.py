@@ -60,11 +60,10 @@ def unanswered(row: Row) -> Sequence[Turn]:
     return before[max((index + 1 for index, turn in enumerate(before) if turn.role == "assistant"), default=0) :]
 
 
-def check(rows: Sequence[Row], source: Path) -> None:
-    for number, row in enumerate(rows, 1):
-        if row.messages[-1].role != "assistant" or not any(turn.audio for turn in unanswered(row)):
-            name = f"row {row.id!r}" if row.id else f"row {number}"
-            raise MindpaceError(f"{source}: {name} must end in the assistant's reply to a turn with audio")
+def check(row: Row) -> None:
+    answered = row.messages[-1].role == "assistant" and any(turn.audio for turn in unanswered(row))
+    if row.split != "test" and not answered:
+        raise MindpaceError("a row must end in the assistant's reply to a turn with audio")
 
 
 def gather(rows: Sequence[Row], ears: EarNetwork) -> list[Clip]:

@@ -35,19 +35,26 @@ class Settings(LoopSettings):
     """How many to make, without --data."""
     traits: LoopSettings
     """The first stage."""
-    checks: int = Field(48, ge=0)
+    checks: int = Field(24, ge=0)
     """Validation clips that the language model answers at each checkpoint."""
-    steadiness: float = Field(2.0, ge=0)
+    steadiness: float = Field(1.0, ge=0)
     """The weight of keeping ordinary requests' replies, and the judgement of their end, as they are without frames."""
     wordless: float = Field(0, ge=0, le=1)
     """The share of clips whose transcript is left out."""
 
 
-TRAITS = LoopSettings(steps=1200, batch_size=32, learning_rate=3e-3, weight_decay=0.1, checkpoint_every=300)
+TRAITS = LoopSettings(steps=900, batch_size=32, learning_rate=3e-3, weight_decay=0.1, checkpoint_every=300)
 SIZES: dict[Size, Settings] = {
     "tiny": Settings(steps=3, batch_size=1, clips=4, checks=1, traits=LoopSettings(steps=10)),
     "cpu": Settings(
-        steps=300, batch_size=3, betas=(0.9, 0.99), precision="bf16", checkpoint_every=50, clips=4000, traits=TRAITS
+        lora=Lora(rank=8, alpha=16, first_layer=10),
+        steps=150,
+        batch_size=2,
+        betas=(0.9, 0.99),
+        precision="bf16",
+        checkpoint_every=50,
+        clips=4000,
+        traits=TRAITS,
     ),
     "paper": Settings(
         base="Qwen/Qwen2.5-Omni-7B",
@@ -63,7 +70,7 @@ SIZES: dict[Size, Settings] = {
     ),
 }
 STARTS = SHIPPED
-ORDINARY = {"problem_count": 250, "toolsets": 15, "conversations": 700}
+ORDINARY = {"problem_count": 200, "toolsets": 12, "conversations": 700}
 
 
 def train(run: Run[Settings]) -> None:
@@ -140,9 +147,7 @@ def _rows(run: Run[Settings]) -> list[Row]:
         if not run.data and not (source / ROWS).exists():
             count = run.settings.clips
             build(source, {"train": count, "validation": max(1, count // 20), "test": count // 20}, run.seed)
-    source = source / ROWS if source.is_dir() else source
-    rows = read_rows(source)
-    clips.check([row for row in rows if row.split != "test"], source)
+    rows = read_rows(source, check=clips.check)
     if not any(row.split in (None, "train") for row in rows):
         raise MindpaceError(f"{source} has no rows for training")
     return rows

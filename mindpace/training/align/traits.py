@@ -22,7 +22,6 @@ from mindpace.training.settings import LoopSettings
 Traits = dict[str, dict[str, int]]
 """For each task, the trait that stands for each of its answers."""
 
-GAIN = 6  # In units of an embedding's spread. With it, the frames learn well at a rate that also suits LoRA.
 SAMPLE = 256  # Clips from which the features' scale is taken.
 
 
@@ -82,7 +81,7 @@ def learn(
 def spell(adapter: Adapter, traits: Traits, network: Network) -> None:
     """Make each block read as a caption that names the traits: a language model half understands that untrained."""
     table = network.language_model.get_input_embeddings().weight.float()
-    adapter.gain.fill_(GAIN * table.std())
+    adapter.gain.fill_(table.std())
 
     def embedded(text: str) -> Tensor:
         vectors: Tensor = table[network.chat.encode(text)] / adapter.gain
