@@ -12,13 +12,12 @@ from mindpace.errors import MindpaceError
 from mindpace.runtime.app import create_app
 from mindpace.runtime.brains import load_brains
 from mindpace.runtime.config import Config
-from mindpace.runtime.telemetry import TurnLog
+from mindpace.runtime.telemetry import recorder
 
 
 def serve(config: Config) -> None:
     # First what can fail at once. Requests that come early wait in the socket's backlog until the models are warm.
-    with listen(config.host, config.port) as listener:
-        record = TurnLog(config.turn_log, words=config.log_words)
+    with listen(config.host, config.port) as listener, recorder(config) as record:
         server = http_server(create_app(config, load_brains(config), record))
         gc.freeze()  # Otherwise each full collection walks the libraries' objects, and holds up a reply.
         sys.setswitchinterval(0.001)  # The engine's Python should never keep the event loop waiting for 5 ms.
