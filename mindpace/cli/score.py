@@ -15,7 +15,7 @@ def score(
     question: Annotated[str | None, Option(help="What it replies to, for the judge.")] = None,
     latency: Annotated[float | None, Option(help="The seconds that its first sound took.")] = None,
     against: Annotated[Path | None, Option(help="Another recording, for the judge to compare it with.")] = None,
-    judge: Annotated[bool, Option("--judge", help="Ask a judge too. Any option for one implies this.")] = False,
+    judge: Annotated[bool, Option("--judge", help="Ask the model that the settings name.")] = False,
     model: Annotated[str | None, Option(help="The judge: a chat model's Hugging Face name or folder.")] = None,
     precision: Precision = None,
     llm_url: Annotated[str | None, Option(help="The judge: an OpenAI-compatible server.")] = None,

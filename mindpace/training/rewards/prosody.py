@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,7 +16,7 @@ from mindpace.runtime.vad import Detector, Silero
 
 STEP = round(STEP_SECONDS * RATE)
 PEAK, MARGIN = 0.5, 2048
-SURELY_SPEECH = 0.75  # Tones reach 0.6 at their onset, and a lone digit 0.85 or more.
+SURELY_SPEECH, SURE_WINDOWS = 0.75, 3  # The start of a knock passes for speech for up to two windows.
 FEWEST_VOICED = 3  # Steps: the vowel of a quick "six".
 HUSH = 0.03  # Of the peak's energy.
 
@@ -65,7 +65,8 @@ def measure_prosody(audio: Samples) -> Prosody | None:
 def _has_voice(clip: Samples) -> bool:
     """A pitch is not enough: a hum or a slammed door has one too."""
     windows = sliding_window_view(clip, 2 * FRAME)[:: 2 * FRAME]
-    return any(probability >= SURELY_SPEECH for probability in map(_detector().begin(), windows))
+    sure = accumulate(probability >= SURELY_SPEECH for probability in map(_detector().begin(), windows))
+    return any(count >= SURE_WINDOWS for count in sure)
 
 
 @cache

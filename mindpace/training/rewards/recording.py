@@ -32,7 +32,7 @@ NEEDS = {
     "similarity": "--reference",
     "judged-match": "--reference and a judge",
     "acoustic": "",
-    "rubric": "a judge",
+    "rubric": "a judge: --model or --llm-url",
     "pairwise": "--against and a judge",
     "stepped-latency": "--latency",
     "smooth-latency": "--latency",
@@ -98,6 +98,8 @@ def score_recording(request: Request, config: Config) -> Scored:
     human = None
     if request.human:
         human = (HumanReference.from_recordings if request.human.is_dir() else HumanReference.read)(request.human)
+    if request.judge and not (config.llm_url or "model" in config.model_fields_set):
+        raise MindpaceError("name a judge with --model or --llm-url: the server's default model is too small to be one")
     with ExitStack() as stack:
         judge = stack.enter_context(open_judge(config, request.prompts)) if request.judge else None
         recogniser = load_recogniser(config.recogniser, config.threads)
