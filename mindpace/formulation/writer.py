@@ -91,7 +91,7 @@ class Writer:
             self._speaker = self._start(Lead(self.thought, True, self.text.rstrip()))
             return
         steps = thinking.whole_steps(self.thought)
-        if thinking.speaks_early(self._mode, steps, self._lead and self._lead.thought, buffered):
+        if thinking.speaks_early(self._mode, steps, self._lead.thought if self._lead else None, buffered):
             self._known = thinking.known_numbers(self._messages, steps)
             self._speaker = self._start(Lead(steps, False, self.text.rstrip()))
 

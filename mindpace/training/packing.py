@@ -58,7 +58,8 @@ class Tree:
 
 def cross_entropy(network: nn.Module, lessons: Sequence[Lesson]) -> Tensor:
     """The mean over learnt tokens, each times its weight. One that several lessons share counts once."""
-    tree, weights = Tree(), {}
+    tree = Tree()
+    weights: dict[tuple[int, int], float] = {}
     for lesson in lessons:
         weights |= dict(zip(tree.teach(lesson), chain(lesson.weights, repeat(1.0)), strict=False))
     nodes, labels = zip(*weights, strict=True)

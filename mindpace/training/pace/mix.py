@@ -30,11 +30,12 @@ CANNOT = re.compile(r"\bI (?:can't|cannot|don't have|have no|am not able|'m not 
 
 
 def build(problem_count: int, toolsets: int, conversations: int, random: Random, *, held_out: bool) -> list[Row]:
-    templates, tools, talk = (
-        [each for index, each in enumerate(source) if (index % HELD_OUT == 0) == held_out]
-        for source in (problems.templates(), [*map(json.loads, lines_of("tools"))], lines_of("conversation"))
-    )
-    dialogues = [_conversation(line) for line in talk]
+    def share(source: Sequence[T]) -> list[T]:
+        return [each for index, each in enumerate(source) if (index % HELD_OUT == 0) == held_out]
+
+    templates = share(problems.templates())
+    tools = [json.loads(line) for line in share(lines_of("tools"))]
+    dialogues = [_conversation(line) for line in share(lines_of("conversation"))]
     # With tools at hand, "I can't do that" may be the wrong answer.
     plain = [row for row in dialogues if len(row.messages) == 2 and not CANNOT.search(row.messages[1].content)]
     drawn = [problems.draw(template, random) for template in _take(templates, problem_count, random)]

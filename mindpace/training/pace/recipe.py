@@ -128,7 +128,7 @@ def _rows(run: Run[Settings], random: Random) -> tuple[list[Row], list[Row]]:
     if settings.gsm8k:
         rows += problems.read_gsm8k(Path(settings.gsm8k), random)
     rows = with_captions(rows, settings.listening, random)
-    few = (min(count, most) for count, most in zip(counts, (8, 3, 10), strict=True))
+    few = (min(settings.problems, 8), min(settings.toolsets, 3), min(settings.conversations, 10))
     held_out = mix.build(*few, random, held_out=True) + [row for row in own if row.split == "validation"]
     return random.sample(rows, len(rows)), held_out
 
