@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -34,6 +35,38 @@ def test_a_local_model_is_prepared_again_when_its_files_change(tmp_path):
     assert results == ["old", "newer"]
 
 
+def test_only_a_further_source_that_is_a_folder_changes_the_name(tmp_path):
+    def prepare(*sources):
+        return models.prepared("HuggingFaceTB/SmolLM2-360M-Instruct", "v1", print, sources).name
+
+    assert prepare() == prepare("some/base") == "HuggingFaceTB_SmolLM2-360M-Instruct-ffd15ef0.v1"
+    before = prepare(str(tmp_path))
+    (tmp_path / "model.safetensors").touch()
+    assert len({prepare(), before, prepare(str(tmp_path))}) == 3
+
+
+def unused_form(name, size):
+    folder = models.prepared(name, "v1", lambda folder: (folder / "weights").write_bytes(bytes(size)))
+    os.utime(folder, (0, 0))
+    return folder
+
+
+def test_a_users_own_folders_in_the_cache_stay(monkeypatch):
+    form = unused_form("old", 100)
+    names = ("my-run-20270104.bak", "partial-20270104", f"{form.name}.bak")
+    own = [shutil.copytree(form, models.CACHE / name) for name in names]
+    monkeypatch.setattr(models, "SMALL_CACHE_BYTES", 1)
+    unused_form("new", 100)
+    assert not form.exists() and all((folder / "weights").exists() for folder in own)
+
+
+def test_a_large_form_pushes_out_only_large_ones(monkeypatch):
+    monkeypatch.setattr(models, "SMALL_FORM_BYTES", 100)
+    monkeypatch.setattr(models, "LARGE_CACHE_BYTES", 600)
+    folders = [unused_form("voice", 20), unused_form("1b", 200), unused_form("8b", 900)]
+    assert [folder.exists() for folder in folders] == [True, False, True]
+
+
 def test_a_full_cache_loses_the_forms_that_went_unused_the_longest(monkeypatch):
     def prepare(name):
         return models.prepared(name, "v1", lambda folder: (folder / "weights").write_bytes(bytes(100)))
@@ -43,11 +76,11 @@ def test_a_full_cache_loses_the_forms_that_went_unused_the_longest(monkeypatch):
     for at, folder in enumerate([other, *folders.values()]):
         os.utime(folder, (at, at))
     prepare("used")
-    monkeypatch.setattr(models, "CACHE_BYTES", 300)
+    monkeypatch.setattr(models, "SMALL_CACHE_BYTES", 300)
     folders["new"] = prepare("new")
     assert [name for name, folder in folders.items() if folder.exists()] == ["used", "old", "new"]
 
-    monkeypatch.setattr(models, "CACHE_BYTES", 1)
+    monkeypatch.setattr(models, "SMALL_CACHE_BYTES", 1)
     folders["huge"] = prepare("huge")
     assert [name for name, folder in folders.items() if folder.exists()] == ["used", "new", "huge"]
     assert other.exists()

@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from mindpace.formulation import choices
+
 ClientKey = Annotated[str | None, Option(help="The server's API key.")]
 VoiceName = Annotated[str | None, Option(help="rvq, one of its speakers, piper, or a folder that `train voice` wrote.")]
 Device = Annotated[str | None, Option(help="Where the voice runs: cpu (the default) or cuda.")]
 ModelName = Annotated[str | None, Option(help="A chat model's Hugging Face name or folder, or what `train` wrote.")]
-Precision = Annotated[
-    Literal["int8", "int4", "fp32", "bf16"] | None, Option(help="Of the language model. Default on a CPU: int8.")
-]
+Precision = Annotated[choices.Precision | None, Option(help="Of the language model. Default on a CPU: int8.")]
 Think = Annotated[
     Literal["off", "speak-first", "think-first", "full"] | None,
     Option(help="When to speak if the model thinks. Default: speak-first for a paced model, else off."),

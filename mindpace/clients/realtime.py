@@ -6,7 +6,7 @@ import json
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Literal, Self, get_args
 from urllib.parse import urlsplit
 
@@ -36,6 +36,8 @@ LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 ANSWER_SECONDS = 15.0
 LARGEST_EVENT_BYTES = 32 * 2**20
 G711_RATE = 8_000
+BUSY = "conversation_already_has_active_response"
+FOR_RESULTS = "reply_to_results"  # The id of the request that `answer` sends, by which its refusal is known.
 
 Eagerness = Literal["low", "medium", "high"]
 
@@ -54,6 +56,7 @@ class Call:
         self._unread: deque[Event] = deque()
         self._truncated: set[str] = set()
         self._functions: dict[str, Function] = {}
+        self._results_wait = False
 
     @property
     def replying(self) -> bool:
@@ -130,12 +133,15 @@ class Call:
         await self.send({"type": "conversation.item.create", "item": item})
 
     async def answer(self, calls: Sequence[FunctionCall]) -> None:
-        """Run the Python functions that a reply called, in order, and ask for the reply to their results."""
+        """Run the Python functions that a reply called, in order, and ask for the reply to their results.
+
+        If another reply has started meanwhile, it is asked for when that one's `ReplyDone` is read.
+        """
         if unknown := [call.name for call in calls if call.name not in self._functions]:
             raise MindpaceError(f"{unknown[0]!r} was not offered as a Python function; answer it with send_result")
         for call in calls:
             await self.send_result(call.call_id, await self._functions[call.name].run(call.arguments))
-        await self.create_response()
+        await self._reply_to_results()
 
     async def cancel_response(self) -> None:
         await self.send({"type": "response.cancel"})
@@ -161,6 +167,10 @@ class Call:
 
     async def __anext__(self) -> Event:
         return self._unread.popleft() if self._unread else await self._receive()
+
+    async def _reply_to_results(self) -> None:
+        self._results_wait = False
+        await self.send({"type": "response.create", "event_id": FOR_RESULTS})
 
     async def _begin(self) -> None:
         await self._await_session()
@@ -193,10 +203,18 @@ class Call:
                 self.session = session
             case ReplyStarted(response_id):
                 self.open_response = response_id
-            case ReplyDone(response_id) if response_id == self.open_response:
+            case ReplyDone(response_id, status, calls=calls) if response_id == self.open_response:
                 self.open_response = None
+                if calls or status == "cancelled":  # The reply to these calls, or to the next turn, reads them too.
+                    self._results_wait = False
+            case ServerError(code=code) if code == BUSY and event.raw["error"].get("event_id") == FOR_RESULTS:
+                self._results_wait = True
+                event = Event(raw=event.raw)
             case ReplyAudio(item_id=item_id) if item_id in self._truncated:
                 return Event(raw=event.raw)
+        if self._results_wait and not self.replying:
+            with suppress(CallFailed):  # This event is still given, and the next read tells of the end.
+                await self._reply_to_results()
         return event
 
     def _named_format(self, side: str) -> WireFormat | None:

@@ -66,6 +66,11 @@ class Offer:
     required: tuple[str, ...] = ()
     """If there are any, the reply is a call to a tool with one of these names."""
 
+    @property
+    def allowed(self) -> tuple[Tool, ...]:
+        """Those that the reply may call."""
+        return tuple(tool for tool in self.tools if tool.name in self.required or not self.required)
+
 
 @dataclass(frozen=True)
 class ToolCall:

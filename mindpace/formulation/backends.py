@@ -1,14 +1,11 @@
 """Chooses the back end for a language model in this process."""
 
-from typing import Literal
-
 from mindpace.errors import MindpaceError
 from mindpace.formulation.architecture import TorchOnlyError
 from mindpace.formulation.checkpoint import Checkpoint
+from mindpace.formulation.choices import Precision
 from mindpace.formulation.language_model import LanguageModel
 from mindpace.formulation.onnx_model import OnnxModel
-
-Precision = Literal["int8", "int4", "fp32", "bf16"]
 
 
 def load(

@@ -24,16 +24,16 @@ def call_grammar(tools: Sequence[Tool]) -> str:
     for index, tool in enumerate(tools):
         opening = json.dumps(f'{{"name": {json.dumps(tool.name)}, "arguments": ')
         lines.append(f'call_{index}: {opening} arguments_{index} "}}"')
-        lines.append(f"arguments_{index}: %json {json.dumps(_tightened(tool.parameters))}")
+        lines.append(f"arguments_{index}: %json {json.dumps(tightened(tool.parameters))}")
     return "\n".join(lines)
 
 
-def _tightened(parameters: Schema) -> Schema:
+def tightened(parameters: Schema) -> Schema:
     """Whatever fits the result fits the original."""
     root = copy.deepcopy(parameters) | {"type": "object", "x-guidance": SPELLING}
     if not _CONTENT & set(root):
         root["properties"] = {}
-    schemas = list(_walk(root))
+    schemas = list(walk(root))
     closable = not any(map(_merges_properties, schemas))
     for schema in schemas:
         if schema.get("format") not in FORMATS:  # Any other is a remark.
@@ -62,11 +62,11 @@ def _merges_properties(schema: Schema) -> bool:
     return sum(sources) > 1
 
 
-def _walk(schema: Schema) -> Iterator[Schema]:
+def walk(schema: Schema) -> Iterator[Schema]:
     yield schema
     for keyword in (*_NAMED_PARTS, *_PARTS):
         for part in _parts(schema, keyword):
-            yield from _walk(part)
+            yield from walk(part)
 
 
 def _parts(schema: Schema, keyword: str) -> list[Schema]:

@@ -26,8 +26,7 @@ class CallWriter:
         self.result: ToolCall | None = None
         self._vocabulary = vocabulary(chat)
         self._controls = [token for token, added in chat.tokenizer.get_added_tokens_decoder().items() if added.special]
-        tools = [tool for tool in offer.tools if tool.name in offer.required or not offer.required]
-        self._matcher = _compiled(chat, call_grammar(tools)).deep_copy()
+        self._matcher = _compiled(chat, call_grammar(offer.allowed)).deep_copy()
         self._tokens: list[int] = []
 
     def choose(self, logits: Logits) -> list[int]:

@@ -53,12 +53,12 @@ def with_tools(instructions: str, tools: Sequence[Tool]) -> str:
 
 def _signature(tool: Tool) -> str:
     # A definition is spelt out where it is first used, and named after that. So one that refers to itself ends.
-    unspelt = {**tool.parameters.get("definitions", {}), **tool.parameters.get("$defs", {})}
+    unspelt = _part(tool.parameters, "definitions", dict) | _part(tool.parameters, "$defs", dict)
 
     def fields(schema: dict[str, Any]) -> str:
         return ", ".join(
-            f"{name}{'' if name in schema.get('required', ()) else '?'}: {kind(field)}"
-            for name, field in schema.get("properties", {}).items()
+            f"{name}{'' if name in _part(schema, 'required', list) else '?'}: {kind(field)}"
+            for name, field in _part(schema, "properties", dict).items()
         )
 
     def kind(schema: Any) -> str:
@@ -77,13 +77,18 @@ def _signature(tool: Tool) -> str:
             case {"properties": dict()}:
                 spelt = f"{{{fields(schema)}}}"
             case {"type": str() | list() as types}:
-                spelt = types if isinstance(types, str) else "|".join(name for name in types if name != "null")
+                spelt = types if isinstance(types, str) else "|".join(str(name) for name in types if name != "null")
             case _:
                 spelt = "any"
         described = isinstance(schema, dict) and schema.get("description")
         return f'{spelt} "{described}"' if described else spelt
 
     return f"{tool.name}({fields(tool.parameters)}) {tool.description}".strip()
+
+
+def _part(schema: dict[str, Any], keyword: str, kind: type) -> Any:
+    """One of the wrong type counts as empty. Refusing a schema is the grammar's job, and it overlooks some faults."""
+    return schema[keyword] if isinstance(schema.get(keyword), kind) else kind()
 
 
 def _json(value: object) -> str:

@@ -1,9 +1,9 @@
 """Writes a checkpoint as an ordinary transformers model, with its LoRA folded in."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
+from safetensors import SafetensorError
 from transformers import AutoTokenizer
 
 from mindpace import atomic
@@ -11,7 +11,7 @@ from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import Checkpoint
 from mindpace.formulation.markup import HOW_TO_CALL
 from mindpace.formulation.network import Network
-from mindpace.formulation.torch_model import DTYPES
+from mindpace.formulation.torch_model import DTYPES, loading
 
 TOOLS_TEMPLATE = Path(__file__).with_name("tools.jinja")
 
@@ -25,15 +25,18 @@ def merge(checkpoint: Checkpoint, out: Path, precision: str = "fp32") -> bool:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=atomic.SCRATCH, dir=target.parent) as scratch:
             folder = Path(scratch) / "model"
-            hears = _save(Network(checkpoint, DTYPES[precision]), folder)
+            hears = _save(checkpoint, precision, folder)
             folder.replace(target)
-    except OSError as error:
-        raise MindpaceError(f"cannot write {out}: {error.strerror or error}") from error
+    except (OSError, SafetensorError) as error:
+        raise MindpaceError(f"cannot write {out}: {getattr(error, 'strerror', None) or error}") from error
     return hears
 
 
-def _save(network: Network, folder: Path) -> bool:
-    tokenizer = AutoTokenizer.from_pretrained(network.source)
+def _save(checkpoint: Checkpoint, precision: str, folder: Path) -> bool:
+    with loading(checkpoint):
+        network = Network(checkpoint, DTYPES[precision])
+        tokenizer = AutoTokenizer.from_pretrained(network.source)
+        audio_settings = {file.name: file.read_bytes() for file in network.source.glob("*processor_config.json")}
     trained, whole = network.description.lora is not None, network.merged_whole()
     hears = whole is not network.language_model
     # It has learnt our way of writing tools. But a model with ears of its own needs its template to place the sound.
@@ -42,6 +45,6 @@ def _save(network: Network, folder: Path) -> bool:
         tokenizer.chat_template = preamble + tokenizer.get_chat_template()
     whole.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    for processor in network.source.glob("*processor_config.json"):  # An audio model's.
-        shutil.copyfile(processor, folder / processor.name)
+    for name, content in audio_settings.items():
+        (folder / name).write_bytes(content)
     return hears

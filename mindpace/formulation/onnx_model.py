@@ -5,7 +5,6 @@ import mmap
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import onnxruntime as ort
@@ -15,10 +14,9 @@ from mindpace.core.conversation import Frame, Token
 from mindpace.formulation import architecture
 from mindpace.formulation.chat import ChatFormat
 from mindpace.formulation.checkpoint import Checkpoint
+from mindpace.formulation.choices import Quantised
 from mindpace.formulation.language_model import Logits, Mask
 from mindpace.inference import open_session
-
-Precision = Literal["int8", "int4"]
 
 FORMS = {"int8": "int8-3", "int4": "int4-4"}
 HIDDEN = np.float32(-1e30)
@@ -27,8 +25,9 @@ SPARE = 1
 
 
 class OnnxModel:
-    def __init__(self, checkpoint: Checkpoint, threads: int, precision: Precision = "int8") -> None:
-        folder = models.prepared(checkpoint.name, FORMS[precision], partial(_prepare, checkpoint, precision))
+    def __init__(self, checkpoint: Checkpoint, threads: int, precision: Quantised = "int8") -> None:
+        build = partial(_prepare, checkpoint, precision)
+        folder = models.prepared(checkpoint.name, FORMS[precision], build, [checkpoint.description.base])
         self.chat = ChatFormat.load(folder)
         self.session = open_session(folder / "model.onnx", threads)
         self.embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")
@@ -84,7 +83,7 @@ class OnnxMemory:
         del self._binding, self._slots
 
 
-def _prepare(checkpoint: Checkpoint, precision: Precision, folder: Path) -> None:
+def _prepare(checkpoint: Checkpoint, precision: Quantised, folder: Path) -> None:
     architecture.check_convertible(checkpoint.description.base)
     checkpoint.fetch_base()  # Here, so that its progress and its errors are seen.
     models.convert(checkpoint.name, "mindpace.formulation.export", checkpoint.name, precision, folder)

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import importlib
 import logging
+import re
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
@@ -12,9 +13,10 @@ from contextlib import aclosing, asynccontextmanager
 import httpx2
 
 from mindpace.errors import BackendError, MindpaceError, StalledError
+from mindpace.formulation.choices import Audio
 from mindpace.formulation.decode import Source
 from mindpace.formulation.question import Question
-from mindpace.formulation.remote_request import HINTS, Audio, Json
+from mindpace.formulation.remote_request import HINTS, Json
 from mindpace.formulation.remote_source import Arrival, RemoteSource
 from mindpace.formulation.remote_stream import Stream, reason
 
@@ -23,6 +25,9 @@ log = logging.getLogger("mindpace")
 KEPT_SECONDS = 300  # How long an idle connection stays open, if the server lets it.
 ERROR_BYTES = 16_000
 MESSAGE_CHARACTERS = 400
+SHORT = 6  # A value with fewer characters turns up in other text by chance.
+
+_SECRET_NAME = re.compile(r"key|token|secret|pass|auth|sig|code", re.IGNORECASE)
 
 
 class RemoteServer:
@@ -134,7 +139,8 @@ class RemoteServer:
             fault = "cannot be reached" if isinstance(error, httpx2.ConnectError) else "failed"
             cause = f"{fault}: {str(error) or type(error).__name__}"
         for secret in self._secrets:
-            cause = cause.replace(secret, "***")
+            spelling = re.escape(secret)
+            cause = re.sub(rf"(?<!\w){spelling}(?!\w)" if len(secret) < SHORT else spelling, "***", cause)
         return BackendError(f"the language model's server {' '.join(cause.split())}"[:MESSAGE_CHARACTERS])
 
 
@@ -157,7 +163,8 @@ def _client(url: str, key: str) -> tuple[httpx2.AsyncClient, list[str]]:
         timeout=None,
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEPT_SECONDS),
     )
-    secrets = {key, login, address.password or address.username, *address.params.values()} - {""}
+    values = [value for name, value in address.params.multi_items() if len(value) >= SHORT or _SECRET_NAME.search(name)]
+    secrets = {key, login, address.password or address.username, *values} - {""}
     return client, sorted(secrets, key=len, reverse=True)
 
 

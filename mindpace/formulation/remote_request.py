@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 from mindpace.core.conversation import SILENCE, Frame, Message
 from mindpace.core.tools import Offer, ToolCall
+from mindpace.formulation.choices import Audio
 from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
 
 Json = dict[str, Any]
-Audio = Literal["words", "input_audio", "prompt_embeds"]
 
 HINTS = ("cache_prompt", "chat_template_kwargs")  # Beyond OpenAI's fields. A reply can do without them.
 # The first character of what may be a control token: <|im_end|>, </s>, <think>, [INST].
@@ -96,8 +96,7 @@ def _tools(offer: Offer) -> Json:
     """llama.cpp takes no name as `tool_choice`, so a required tool is the only one offered."""
     functions = [
         {"name": tool.name, "description": defused(tool.description), "parameters": tool.parameters}
-        for tool in offer.tools
-        if tool.name in offer.required or not offer.required
+        for tool in offer.allowed
     ]
     tools = [{"type": "function", "function": function} for function in functions]
     return {"tools": tools, "tool_choice": "required" if offer.required else "auto"} if tools else {}

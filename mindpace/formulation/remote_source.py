@@ -3,16 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import cached_property
 
 from mindpace.errors import MindpaceError
 from mindpace.formulation import remote_request
 from mindpace.formulation.cache import Lane
+from mindpace.formulation.choices import Audio
 from mindpace.formulation.decode import Decode
 from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
-from mindpace.formulation.remote_request import Audio, Json
+from mindpace.formulation.remote_request import Json
 from mindpace.formulation.remote_stream import ROOM, End, Stream
 
 Arrival = str | End | MindpaceError
@@ -30,12 +30,12 @@ class RemoteSource:
         self._decodes: list[RemoteDecode] = []
 
     def start(self, lead: Lead | None, limit: int) -> Decode:
-        request, offer = self._request, self._question.offer
+        request = self._request
         if lead:
             in_field = any(decode.stream.reasoning_field for decode in self._decodes)
             request = remote_request.continued(request, lead, limit, reasoning_field=in_field)
-            offer = offer if lead.finished else replace(offer, required=())
-        self._decodes.append(RemoteDecode(self._send, request, Stream(offer), limit, self._wake))
+        stream = Stream(self._question.offer, may_call=lead is None or lead.finished)
+        self._decodes.append(RemoteDecode(self._send, request, stream, limit, self._wake))
         return self._decodes[-1]
 
     def ready(self) -> bool:

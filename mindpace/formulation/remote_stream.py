@@ -1,17 +1,17 @@
 """Reads the frames of a streamed chat completion: pieces of text with any thought between tags, and whole calls."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from jsonschema import Draft202012Validator
-from jsonschema.validators import validator_for
 from pydantic import BaseModel, JsonValue, ValidationError
 from pydantic_core import from_json
-from referencing import Registry
 
 from mindpace.core.thoughts import CLOSE, OPEN
 from mindpace.core.tools import Offer, ToolCall
 from mindpace.errors import BackendError
+from mindpace.formulation.call_check import misfit
+from mindpace.formulation.markup import OPEN_CALL
 
 ROOM = 8192  # Tokens in one stream. It ends there, whatever the server's own limit.
 
@@ -22,7 +22,8 @@ class _Function(BaseModel):
 
 
 class _CallPart(BaseModel):
-    index: int = 0
+    index: int | None = None
+    id: str | None = None
     function: _Function = _Function()
 
 
@@ -51,20 +52,25 @@ class End:
 
 
 class Stream:
-    def __init__(self, offer: Offer) -> None:
+    def __init__(self, offer: Offer, *, may_call: bool = True) -> None:
+        """The calls of one that may not call are dropped unread."""
         self.ended = self.reasoning_field = False
         self.tokens = 0
         """Servers send one in each frame, as a rule."""
         self._offer = offer
+        self._may_call = may_call
         self._reasoning = False
-        self._calls: dict[int, ToolCall] = {}
+        self._content = self._held = ""
+        self._calls: dict[tuple[int, str], ToolCall] = {}  # By index and id.
+        self._ids: dict[int, str] = {}  # The latest at each index.
         self._call_tokens = 0
 
     @property
     def overran(self) -> bool:
         return self.tokens >= ROOM
 
-    def read(self, data: str) -> list[str | End]:
+    def read(self, data: str) -> Iterator[str | End]:
+        """A fault comes after the end of the thought, where the writer may have no more use for the stream."""
         try:
             frame = _Frame.model_validate_json(data)
         except ValidationError as error:
@@ -72,19 +78,18 @@ class Stream:
         if frame.error:
             raise BackendError(f"failed: {reason(data)}")
         if not frame.choices:
-            return []
+            return
         delta, finish = frame.choices[0].delta, frame.choices[0].finish_reason
-        pieces: list[str | End] = [*self._pieces(delta)]
+        yield from self._thought(delta)
         for part in delta.tool_calls or ():
-            call, more = self._calls.get(part.index, ToolCall("", "")), part.function
-            self._calls[part.index] = ToolCall(call.name or more.name or "", call.arguments + (more.arguments or ""))
-            self._call_tokens += 1
+            self._add(part)
         self.tokens += bool(delta.content or delta.reasoning or delta.reasoning_content or delta.tool_calls)
+        if text := self._text(delta.content or "", last=bool(finish) or self.overran):
+            yield text
         if finish or self.overran:
-            pieces.append(self._end(finish or "length"))
-        return pieces
+            yield self._end(finish or "length")
 
-    def _pieces(self, delta: _Delta) -> list[str]:
+    def _thought(self, delta: _Delta) -> list[str]:
         pieces = []
         thought = (delta.reasoning or delta.reasoning_content or "").replace(CLOSE, "")
         if thought.strip() and not self._reasoning:  # A blank thought is none.
@@ -95,33 +100,55 @@ class Stream:
         if self._reasoning and (delta.content or delta.tool_calls):
             self._reasoning = False
             pieces.append(CLOSE)
-        return [*pieces, delta.content] if delta.content else pieces
+        return pieces
+
+    def _text(self, piece: str, *, last: bool) -> str:
+        """Markup for a call must not be spoken, so what may be the start of it waits."""
+        self._content += piece
+        text, self._held = self._held + piece, ""
+        after_thought = self._content.rpartition(CLOSE)[2]
+        if not self._offer.tools or OPEN in after_thought:
+            return text
+        if OPEN_CALL in after_thought:
+            raise BackendError(f"left a {OPEN_CALL} in the reply's text: it needs a tool-call parser for this model")
+        start = text.rfind("<")
+        if start >= 0 and not last and OPEN_CALL.startswith(text[start:]):
+            text, self._held = text[:start], text[start:]
+        return text
+
+    def _add(self, part: _CallPart) -> None:
+        """Some servers give no index, or the same to all. A name with a new id then starts the next call."""
+        index, more = part.index or 0, part.function
+        if index not in self._ids or (part.id and (more.name or (index, part.id) in self._calls)):
+            self._ids[index] = part.id or ""
+        key = index, self._ids[index]
+        call = self._calls.get(key, ToolCall("", ""))
+        self._calls[key] = ToolCall(call.name or more.name or "", call.arguments + (more.arguments or ""))
+        self._call_tokens += 1
 
     def _end(self, finish: str) -> End:
         if finish in ("error", "abort"):
             raise BackendError(f"gave up on the reply: its finish_reason is {finish!r}")
         cut_short = finish in ("length", "content_filter")
-        whole = [self._calls[index] for index in sorted(self._calls)][: -1 if cut_short else None]
+        keys = sorted(self._calls, key=lambda key: key[0]) if self._may_call else []
+        whole = [self._calls[key] for key in keys[: -1 if cut_short else None]]
         calls = list(dict.fromkeys(map(self._checked, whole)))  # Said twice, an action still happens once.
-        if self._offer.required and not calls and not cut_short:
+        if self._may_call and self._offer.required and not calls and not cut_short:
             raise BackendError("called no tool, though one is required: does its chat template know tools?")
         self.ended = True
         return End(calls, cut_short, self._call_tokens)
 
     def _checked(self, call: ToolCall) -> ToolCall:
-        schemas = {tool.name: tool.parameters for tool in self._offer.tools}
-        if call.name not in (self._offer.required or schemas):
+        tools = {tool.name: tool for tool in self._offer.allowed}
+        if call.name not in tools:
             raise BackendError(f"called {call.name!r}, which was not offered")
         try:
             arguments = from_json(call.arguments or "{}")
             spelled = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
         except ValueError as error:
             raise BackendError(f"called {call.name!r} with arguments that are not JSON") from error
-        schema = schemas[call.name] | {"type": "object"}
-        # With a registry of its own, the validator fetches no reference from the network.
-        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        if fault := next(validator.iter_errors(arguments), None):
-            raise BackendError(f"called {call.name!r} with arguments that do not fit its schema: {fault.message}")
+        if fault := misfit(tools[call.name], arguments):
+            raise BackendError(f"called {call.name!r} with arguments that do not fit its schema: {fault}")
         return ToolCall(call.name, spelled)
 
 

@@ -1,6 +1,7 @@
 """The language model in torch, unquantised: for a GPU, and for architectures that have no ONNX form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -16,12 +17,25 @@ from mindpace.formulation.network import Network
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
+@contextmanager
+def loading(checkpoint: Checkpoint) -> Iterator[None]:
+    """Names the model in what goes wrong while transformers reads it."""
+    try:
+        yield
+    except MindpaceError:
+        raise
+    except Exception as error:  # Its faults, and those of the libraries beneath it, share no base.
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise MindpaceError(f"model {checkpoint.name!r} could not be loaded: {reason}") from error
+
+
 class TorchModel:
     def __init__(self, checkpoint: Checkpoint, threads: int, precision: str = "fp32", device: str = "cpu") -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise MindpaceError("device 'cuda' needs a GPU and a build of torch for CUDA")
         torch.set_num_threads(threads)
-        self.network = Network(checkpoint, DTYPES[precision])
+        with loading(checkpoint):
+            self.network = Network(checkpoint, DTYPES[precision])
         self.chat, self.capacity = self.network.chat, self.network.capacity
         architecture.check_lanes(self.network.merged().config, self.capacity)
         self.network.to(device).eval()

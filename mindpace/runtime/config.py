@@ -4,7 +4,7 @@ import ipaddress
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
@@ -14,6 +14,7 @@ from mindpace.core.settings import Text
 from mindpace.core.thinking import Mode
 from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import DEFAULT_MODEL
+from mindpace.formulation.choices import Audio, Precision
 
 INSTRUCTIONS = (
     "You are mindpace, a helpful voice assistant. "
@@ -41,14 +42,14 @@ class Config(BaseSettings):
     api_key: SecretStr | None = Field(None, min_length=1)
     allow_origin: Annotated[list[str], NoDecode] = []
     model: str = Field(DEFAULT_MODEL, min_length=1)
-    precision: Literal["int8", "int4", "fp32", "bf16"] | None = None
+    precision: Precision | None = None
     think: Mode | None = None
     thought_tokens: int = Field(256, ge=1)
     hear: bool | None = None
     llm_url: str | None = Field(None, pattern=r"^https?://[^/\s]")
     llm_model: str | None = None
     llm_key: SecretStr | None = None
-    llm_audio: Literal["words", "input_audio", "prompt_embeds"] = "words"
+    llm_audio: Audio = "words"
     llm_speculate: bool = False
     recogniser: str = Field("onnx-community/moonshine-base-ONNX", min_length=1)
     voice: str = Field(DEFAULT_VOICE, min_length=1)

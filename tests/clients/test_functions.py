@@ -2,11 +2,13 @@ import asyncio
 import json
 import re
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from mindpace.clients.events import FunctionCall, ReplyText, ReplyThought
+from mindpace.clients.events import FunctionCall, ReplyText, ReplyThought, ServerError
+from mindpace.clients.functions import Function
 from mindpace.clients.realtime import connect
 from mindpace.errors import MindpaceError
 from tests.clients.test_realtime import until_done
@@ -51,6 +53,59 @@ async def test_python_functions_are_offered_and_run(server):
     assert system[1].endswith("weekday(day: string) Name the day of the week.\nbook(seats?: integer)")
     results = [json.loads(text) for role, text in history if role == "tool"]
     assert results == [{"weekday": "Tuesday"}, {"error": "LookupError: 3 seats are not free"}]
+
+
+async def test_results_are_spoken_after_a_reply_that_started_meanwhile(server):
+    replies = {"go": calling("slow"), "Hello?": "Still here, and working on it.", "found": "I found it."}
+    server.model.reply = replies.get
+    async with connect(f"http://{server.url}") as call:
+
+        async def slow() -> str:
+            await call.send_text("Hello?")
+            await call.create_response()
+            return "found"
+
+        await call.configure(tools=[slow])
+        await call.answer((await ask(call, "go"))[-1].calls)
+        async with asyncio.timeout(60):
+            events = [*await until_done(call), *await until_done(call)]
+    assert any(event.raw["type"] == "error" for event in events)
+    assert not any(isinstance(event, ServerError) for event in events)
+    assert "".join(event.text for event in events if isinstance(event, ReplyText)).endswith("I found it.")
+
+
+@pytest.mark.parametrize(
+    "result", ["x" * 32_001, [[]] * 10_500, b"\xff", "\udcff"], ids=["long", "many", "bytes", "surrogate"]
+)
+async def test_a_result_that_cannot_be_sent_becomes_an_error_and_later_calls_run(server, result):
+    def fetch():
+        return result
+
+    both = calling("fetch") + calling("weekday", day="2030-01-01")
+    server.model.reply = lambda asked: both if asked == "go" else "Done."
+    async with connect(f"http://{server.url}") as call:
+        await call.configure(tools=[fetch, weekday])
+        await call.answer((await ask(call, "go"))[-1].calls)
+        assert not any(isinstance(event, ServerError) for event in await until_done(call))
+    first, second = (json.loads(text) for role, text in server.model.prompts[-1] if role == "tool")
+    assert first["error"].startswith("The function ran, but") and second == {"weekday": "Tuesday"}
+
+
+async def test_a_partial_or_a_callable_object_is_a_tool_and_what_is_bound_stays_hidden():
+    async def pay(bank: asyncio.Event, account: str, amount: "int") -> str:
+        """Pay it."""
+        return f"{amount} from {account}"
+
+    class Double:
+        def __call__(self, number: int) -> int:
+            return 2 * number
+
+    function = Function(partial(pay, asyncio.Event(), account="mine"))
+    assert (function.name, function.tool["description"]) == ("pay", "Pay it.")
+    assert list(function.tool["parameters"]["properties"]) == ["amount"]
+    assert await function.run('{"amount": "3"}') == "3 from mine"
+    assert "error" in json.loads(await function.run('{"amount": 3, "account": "yours"}'))
+    assert await Function(Double()).run('{"number": 4}') == "8"
 
 
 async def test_a_described_tool_is_answered_by_hand(server):

@@ -14,6 +14,7 @@ from mindpace.errors import MindpaceError
 from mindpace.formulation import backends, ending, salience
 from mindpace.formulation.cache import Cache, Text
 from mindpace.formulation.checkpoint import BASE_MODEL, find
+from mindpace.formulation.merge import merge
 from mindpace.formulation.network import Network
 from mindpace.formulation.onnx_model import OnnxModel
 from mindpace.formulation.prompt import Prompter
@@ -170,6 +171,27 @@ def test_an_unusable_config_is_refused_before_any_weight_is_read(config, cause, 
     (tmp_path / "config.json").write_text(config)
     with pytest.raises(MindpaceError, match=cause):
         load(find(str(tmp_path)))
+
+
+@pytest.mark.parametrize("fault", ["unknown type", "no weights", "damaged weights"])
+def test_a_model_that_transformers_cannot_load_is_named(fault, load, tmp_path):
+    base = tiny.random_model(tmp_path / "base")
+    if fault == "unknown type":
+        (base / "config.json").write_text('{"model_type": "novel"}')
+    elif fault == "no weights":
+        (base / "model.safetensors").unlink()
+    else:
+        (base / "model.safetensors").write_text("damaged")
+    for use in (lambda found: load(found, "fp32"), lambda found: merge(found, tmp_path / "out")):
+        with pytest.raises(MindpaceError, match=r"^model '.*base' could not be loaded: .+$"):
+            use(find(str(base)))
+
+
+def test_a_checkpoint_is_converted_again_when_its_local_base_changes(load, tmp_path):
+    tiny.with_random_lora(tiny.random_model(tmp_path / "base")).save(tmp_path / "trained")
+    before = load(find(str(tmp_path / "trained"))).embeddings
+    tiny.random_model(tmp_path / "base", initializer_range=0.5)
+    assert load(find(str(tmp_path / "trained"))).embeddings.std() > 2 * before.std()
 
 
 def test_a_quantised_model_stays_on_the_cpu_whatever_the_device(trained, load):

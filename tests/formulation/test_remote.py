@@ -14,6 +14,7 @@ from mindpace.core.conversation import Frame, Message
 from mindpace.core.tools import Offer, Tool, ToolCall
 from mindpace.errors import BackendError, MindpaceError, StalledError
 from mindpace.formulation import remote_stream
+from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
 from mindpace.formulation.remote import RemoteServer
 from mindpace.formulation.remote_request import defused
@@ -253,6 +254,84 @@ def test_an_invalid_call_is_never_made(mock, server, parts, cause):
     assert asking.writer.calls == []
     request = mock.requests[0].body
     assert (request["tool_choice"], [tool["function"]["name"] for tool in request["tools"]]) == ("required", ["lamp"])
+
+
+FORM = Tool(
+    name="form",
+    parameters={
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {
+            "name": {"type": "string", "pattern": r"^\p{L}+$"},
+            "day": {"type": "string", "format": "date"},
+            "note": {"type": "string", "format": "remark", "pattern": "b"},
+            "ages": {"patternProperties": {r"^\p{Lu}": {"type": "integer"}}, "additionalProperties": False},
+            "next": {"$ref": "#"},
+            "pair": {"items": [{"minimum": 0, "exclusiveMinimum": True}, {"type": "string"}]},
+        },
+    },
+)
+
+
+def test_a_call_that_the_grammar_allows_is_made_in_any_order(mock, server):
+    arguments = {"next": {"name": "Ng"}, "ages": {"Åsa": 3}, "note": 'a "b"\n', "day": "2030-01-31", "name": "Zoë"}
+    arguments["pair"] = [1, "a"]
+    mock.scripts.append(says(*calls((0, "form", json.dumps(arguments)))))
+    (call,) = reply(server, ask("Fill it in.", offer=Offer((FORM,)))).calls
+    assert json.loads(call.arguments) == arguments
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"pair": [0]}, "less than or equal to the minimum of 0"),
+        ({"admin": True}, "no property 'admin'"),
+        ({"day": "tomorrow"}, "format 'date'"),
+        ({"name": "R2"}, "'R2' does not have the pattern"),
+        ({"next": {"day": "2030-13-01"}}, "format 'date'"),
+        ({"ages": {"åsa": 3}}, "no property 'åsa'"),
+        ({"ages": {"Åsa": "3"}}, "not of type 'integer'"),
+    ],
+)
+def test_a_call_that_the_grammar_forbids_is_not_made(mock, server, arguments, cause):
+    mock.scripts.append(says(*calls((0, "form", json.dumps(arguments)))))
+    with pytest.raises(BackendError, match=cause):
+        reply(server, ask("Fill it in.", offer=Offer((FORM,))))
+
+
+@pytest.mark.parametrize("place", [{}, {"index": None}, {"index": 0}])
+def test_calls_without_an_index_of_their_own_are_told_apart_by_id(mock, server, place):
+    parts = [("z", "fan", ""), ("a", "lamp", '{"on":'), (None, None, "true}")]
+    parts = [place | {"id": key, "function": {"name": name, "arguments": text}} for key, name, text in parts]
+    mock.scripts.append(says(delta(tool_calls=parts)))
+    assert reply(server, ask("All on.", offer=TOOLS)).calls == [ToolCall("fan", "{}"), ToolCall("lamp", '{"on": true}')]
+
+
+def test_a_call_from_an_unfinished_thought_is_dropped_unread(mock, server):
+    mock.scripts += [says("Hello."), says("One moment.", *calls((0, "lamp", "{}"), (1, "oven", "{")))]
+    asking = Asking(server, ask("Lights.", offer=TOOLS))
+    asking.until(lambda writer: writer.done)
+    segment = asking.decoded(Lead("Hmm.", False))
+    assert (segment.text, segment.calls) == ("One moment.", [])
+
+
+@pytest.mark.parametrize("pieces", [["<tool_call>"], ["<", "tool", "_call", ">"], ["<think>a</think>", "<tool_call>"]])
+def test_a_call_left_in_the_text_is_never_spoken(mock, server, pieces):
+    mock.scripts.append(says(*pieces, '{"name": "fan"}</tool_call>'))
+    asking = Asking(server, ask("Fan.", offer=TOOLS, think="full"))
+    with pytest.raises(BackendError, match="needs a tool-call parser"):
+        asking.until(lambda writer: writer.done)
+    assert asking.writer.text == ""
+
+
+def test_text_that_only_looks_like_a_call_is_kept(mock, server):
+    mock.scripts.append(says("<think>No ", "<tool_call>", " now.</think>", "1 <", " 2 ", "<to"))
+    assert reply(server, ask("Well?", offer=TOOLS, think="full")).text == "1 < 2 <to"
+
+
+def test_short_values_in_the_url_leave_a_message_whole(mock, connect):
+    mock.scripts.append(Refusal(500, {"error": "0 of 10 slots are free for e, longvalue1 or longvalue2"}))
+    with pytest.raises(BackendError, match=r"HTTP 500: 0 of 10 slots are free for \*\*\*, \*\*\* or \*\*\*$"):
+        reply(connect(f"{mock.url}?v=0&t=longvalue1&t=longvalue2", key="e"), ask("Hello?"))
 
 
 def test_a_call_that_was_cut_short_is_dropped(mock, server):
