@@ -31,7 +31,7 @@ class EarDesign(BaseModel):
     encoder: str = "openai/whisper-tiny"
     layers: int | None = Field(2, ge=1)
     """How many of the encoder's layers are run. The lower ones know how speech sounds, the upper ones what it says."""
-    width: int = Field(128, ge=1, le=4096)
+    width: int = Field(64, ge=8, le=4096, multiple_of=4)
     by_default: bool = True
     """Whether a server listens with them unless it is told otherwise."""
 

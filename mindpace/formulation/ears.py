@@ -66,7 +66,10 @@ class Ears:
         return words and not self.marks
 
     def marked(self, frames: list[Frame], *, ended: bool = True) -> tuple[Frame, ...]:
-        return (self.marks[0], *frames, *self.marks[1:] * ended) if self.marks and frames else tuple(frames)
+        if not (self.marks and frames):
+            return tuple(frames)
+        start, end = self.marks
+        return (start, *frames, end) if ended else (start, *frames)
 
     def frames(self, audio: Samples, *, words: bool) -> tuple[Frame, ...]:
         """For a whole turn at `RATE`. `words` says whether the model also reads its transcript."""
@@ -88,7 +91,8 @@ class Impression:
 
     def follow(self, audio: Samples, *, words: bool, ended: bool) -> Generator[None, None, tuple[Frame, ...]]:
         """`audio` is the turn from its start. Until it has `ended`, only whole blocks count. Yields between blocks."""
-        frames, state = [], None
+        frames: list[Frame] = []
+        state = None
         for block in blocks(len(audio) if ended else len(audio) // BLOCK * BLOCK, brief=self._ears.is_brief(words)):
             known = self._encoded.get(block.start)
             if known is None or known[0] != block.end:
@@ -106,7 +110,7 @@ def load_ears(checkpoint: Checkpoint, language_model: LanguageModel, threads: in
     if network := getattr(language_model, "network", None):
         ears: Ears | None = network.ears and network.ears.served()
         return ears
-    return checkpoint.description.ears and onnx_ears(checkpoint, threads)
+    return onnx_ears(checkpoint, threads) if checkpoint.description.ears else None
 
 
 def ears_for(checkpoint: Checkpoint, language_model: LanguageModel, threads: int, hear: bool | None) -> Ears | None:
@@ -121,7 +125,9 @@ def ears_for(checkpoint: Checkpoint, language_model: LanguageModel, threads: int
 
 
 def onnx_ears(checkpoint: Checkpoint, threads: int) -> Ears:
-    folder = models.prepared(checkpoint.name, "ears-1", partial(_prepare, checkpoint))
+    design = checkpoint.description.ears
+    assert design
+    folder = models.prepared(checkpoint.name, "ears-1", partial(_prepare, checkpoint), [design.encoder])
     session = open_session(folder / "ears.onnx", threads)
     blank = np.zeros(session.get_inputs()[1].shape, np.float32)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from mindpace.errors import MindpaceError
+from mindpace.formulation.adapter import Adapter
 from mindpace.formulation.checkpoint import find
 from mindpace.formulation.ears import BLOCK
 from mindpace.formulation.network import Network
@@ -13,8 +14,9 @@ from mindpace.formulation.network import Network
 
 def export(name: str, target: Path) -> None:
     network = Network(find(name), torch.bfloat16)  # Its language model only proves that the adapter is its own.
-    assert network.ears and network.description.ears
-    inputs = (torch.zeros(BLOCK), torch.zeros(1, 1, network.description.ears.width))
+    if not (network.ears and isinstance(network.ears.adapter, Adapter)):
+        raise MindpaceError("its ears have no ONNX form; use --precision fp32 or bf16")
+    inputs = (torch.zeros(BLOCK), network.ears.adapter.listener.blank())
     names, lengths = ["audio", "state"], {"audio": [0]}
     torch.onnx.export(network.ears, inputs, target / "ears.onnx", input_names=names, dynamic_axes=lengths, dynamo=False)
 

@@ -19,7 +19,7 @@ class LogMel(nn.Module):
 
     def __init__(self, bands: int) -> None:
         super().__init__()
-        whisper = WhisperFeatureExtractor(feature_size=bands)
+        whisper = WhisperFeatureExtractor(feature_size=bands)  # type: ignore[no-untyped-call]
         self.hop, self.width = whisper.hop_length, whisper.n_fft
         waves = torch.fft.rfft(torch.diag(torch.hann_window(self.width)))
         self.register_buffer("waves", torch.cat([waves.real, waves.imag], dim=1).T[:, None].contiguous(), False)

@@ -51,7 +51,7 @@ def load(kind: str, source: Path, chat: ChatFormat, options: dict[str, Any]) -> 
         whole = transformers.Qwen2_5OmniThinkerForConditionalGeneration.from_pretrained(source, **options)
         encoder, linear = OmniEncoder(whole.model.audio_tower), whole.model.audio_tower.proj
     with torch.device("meta"):
-        text = transformers.Qwen2ForCausalLM(whole.config.text_config)
+        text: Any = transformers.Qwen2ForCausalLM(whole.config.text_config)
     text.model, text.lm_head = whole.model.language_model, whole.lm_head
     tokens = [chat.tokenizer.token_to_id(mark) for mark in MARKS]
     if None in tokens:

@@ -51,7 +51,8 @@ class Recording:
     async def heard(self, *, words: bool) -> Heard:
         """As if the turn ended here. Until there is more voice, it gives the very same frames again."""
         if self._last is None or self._last[0] != (self._end, words):
-            key, audio, frames = (self._end, words), self._audio(), ()
+            key, audio = (self._end, words), self._audio()
+            frames: tuple[Frame, ...] = ()
             if self._impression and len(audio):
                 frames = await self._slot.run(self._impression.follow(audio, words=words, ended=True), urgent=True)
             # A file stands in for the words, so one that lacks the end of the turn would be worse than none.

@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
+from mindpace.audio import Samples
 from mindpace.audio.formats import WireFormat, resample
 from mindpace.core import protocol
 from mindpace.core.clock import RATE
@@ -16,6 +19,7 @@ from mindpace.errors import MindpaceError, ProtocolError
 from mindpace.formulation.call_writer import check_tools
 from mindpace.runtime.call import Call
 from mindpace.runtime.hearing import Hearing
+from mindpace.runtime.recording import Recording
 from mindpace.runtime.responder import Responder
 from mindpace.runtime.response_events import announce_item
 from mindpace.runtime.utterance import Utterance
@@ -108,23 +112,29 @@ class Session:
         self._responder.prefill()
 
     def _transcribe(self, item: Item, new: protocol.NewItem) -> None:
-        """Recognise the parts of an item that came as audio alone."""
-        if item.text is not None or not isinstance(new, protocol.NewMessage):
+        """Take in the sound of an item, and recognise the parts that came as audio alone."""
+        if not isinstance(new, protocol.NewMessage):
             return
         form = self._call.settings.audio.input.format
         wire = WireFormat(form.type, form.hertz)
-        clips = [b"" if part.words is not None else part.audio or b"" for part in new.content]
+        sent = [(part.type == "input_audio" and part.audio) or b"" for part in new.content]
+        if not any(sent):
+            return
+        clips = [
+            resample(wire.decode(data[: len(data) - len(data) % wire.sample_bytes]), wire.rate, RATE) for data in sent
+        ]
 
-        async def hear(clip: bytes) -> str:
+        async def hear(clip: Samples) -> str:
             utterance = Utterance()
-            utterance.append(resample(wire.decode(clip[: len(clip) - len(clip) % wire.sample_bytes]), wire.rate, RATE))
+            utterance.append(clip)
             return (await utterance.transcribe(partial(self._call.slot.recognise, urgent=False))).text
 
         async def words() -> str:
             parts = zip(new.content, clips, strict=True)
-            return " ".join([await hear(clip) if clip else part.words or "" for part, clip in parts])
+            return " ".join([await hear(clip) if part.words is None else part.words for part, clip in parts])
 
-        self._call.transcribe(item, words(), sum(map(len, clips)) / wire.sample_bytes / wire.rate)
+        whole = np.concatenate(clips)
+        self._call.transcribe(item, words(), len(whole) / RATE, Recording.of(self._call.slot, whole))
 
     def _truncate(self, item: Item, heard_ms: int) -> None:
         if item.role != "assistant" or item.call:

@@ -38,7 +38,8 @@ class Sound:
     def frames(self, ears: EarNetwork, *, words: bool) -> tuple[Frame, ...]:
         """As serving gives them, but with gradients."""
         served, device = ears.served(), ears.encoder.log_mel.waves.device
-        frames, state = [], None
+        frames: list[Frame] = []
+        state = None
         for features, read in self.features(brief=served.is_brief(words)):
             with torch.autocast(device.type, enabled=False):
                 vectors, state = ears.adapter(features.to(device), state)

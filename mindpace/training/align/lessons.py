@@ -54,7 +54,8 @@ def teach(network: Network, clip: Clip, request: Row | None, *, words: bool) -> 
         setting = request if request and lent else row
         prompt = prompt_for(network.chat, network.capacity, setting, [*earlier, *map(heard, last)])
         answers.append(Lesson(prompt.tokens, reply_tokens(network.chat, row.messages[-1])))
-    return Taught(answers, request and _ordinary(network, request, frames_of(next(iter(clip.sounds)), True)))
+    ordinary = _ordinary(network, request, frames_of(next(iter(clip.sounds)), True)) if request else None
+    return Taught(answers, ordinary)
 
 
 def _ordinary(network: Network, row: Row, frames: tuple[Frame, ...]) -> Ordinary:

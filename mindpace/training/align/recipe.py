@@ -2,7 +2,9 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import chain
 from statistics import fmean
 
 import torch
@@ -16,6 +18,7 @@ from mindpace.formulation.checkpoint import SHIPPED, EarDesign, Lora
 from mindpace.training.align import clips, lessons, traits
 from mindpace.training.align.clips import Clip
 from mindpace.training.brain import starting_network
+from mindpace.training.listening.build import ROWS, build
 from mindpace.training.loop import fit
 from mindpace.training.pace import mix
 from mindpace.training.packing import Tree
@@ -48,11 +51,11 @@ SIZES: dict[Size, Settings] = {
     "tiny": Settings(steps=3, batch_size=1, clips=4, checks=1, traits=LoopSettings(steps=10)),
     "cpu": Settings(
         lora=Lora(rank=8, alpha=16, first_layer=10),
-        steps=150,
+        steps=160,
         batch_size=2,
         betas=(0.9, 0.99),
         precision="bf16",
-        checkpoint_every=50,
+        checkpoint_every=80,
         clips=4000,
         traits=TRAITS,
     ),
@@ -101,30 +104,17 @@ def train(run: Run[Settings]) -> None:
         mix.build(**ORDINARY, random=random.Random(run.seed), held_out=held) for held in (False, True)
     )
 
+    @torch.no_grad()
+    def words_only(tree: Tree, nodes: list[int]) -> Tensor:
+        with network.untouched() if new_lora else nullcontext():
+            return tree.logits(network, nodes)
+
     def measure(model: nn.Module, batch: list[Clip], requests: list[Row]) -> dict[str, Tensor]:
-        """The answers and the ordinary requests share one pass, and each clip's frames."""
-        network.ears.eval()  # type: ignore[union-attr]
-        tree, plain, answers, steady, reference = Tree(), Tree(), [], [], []
+        taught = []
         for clip in batch:
             request = random.choice(requests) if settings.steadiness else None
-            taught = lessons.teach(network, clip, request, words=random.random() >= settings.wordless)
-            answers += map(tree.teach, taught.answers)
-            if taught.ordinary:
-                steady += tree.add(taught.ordinary.heard)[-taught.ordinary.compared :]
-                reference += plain.add(taught.ordinary.read)[-taught.ordinary.compared :]
-        nodes, labels = zip(*(pair for answer in answers for pair in answer), strict=True)
-        logits = tree.logits(model, [*nodes, *steady])
-        answered, wanted = logits[: len(nodes)], torch.as_tensor(labels, device=run.device)
-        drift = logits.new_zeros(())
-        if steady:
-            with torch.no_grad(), network.untouched() if new_lora else nullcontext():
-                before = plain.logits(network, reference).log_softmax(-1)
-            drift = functional.kl_div(
-                logits[len(nodes) :].log_softmax(-1), before, reduction="batchmean", log_target=True
-            )
-        right = [hits.all() for hits in (answered.argmax(-1) == wanted).split([*map(len, answers)])]
-        loss = functional.cross_entropy(answered, wanted) + settings.steadiness * drift
-        return {"loss": loss, "drift": drift, "exact": torch.stack(right).float().mean()}
+            taught.append(lessons.teach(network, clip, request, words=random.random() >= settings.wordless))
+        return _losses(model, words_only, taught, settings.steadiness)
 
     def evaluate() -> dict[str, float]:
         figures, chosen = defaultdict(list), checks[: settings.checks]
@@ -139,9 +129,28 @@ def train(run: Run[Settings]) -> None:
     fit(run, network, examples, loss, evaluate=evaluate, export=lambda: network.save(run.out))
 
 
-def _rows(run: Run[Settings]) -> list[Row]:
-    from mindpace.training.listening.build import ROWS, build
+def _losses(
+    model: nn.Module, words_only: Callable[[Tree, list[int]], Tensor], batch: list[lessons.Taught], steadiness: float
+) -> dict[str, Tensor]:
+    """The answers and the ordinary requests share one pass, and each clip's frames."""
+    tree, plain = Tree(), Tree()
+    answers = [tree.teach(lesson) for taught in batch for lesson in taught.answers]
+    ordinary = [taught.ordinary for taught in batch if taught.ordinary]
+    heard = [node for each in ordinary for node in tree.add(each.heard)[-each.compared :]]
+    read = [node for each in ordinary for node in plain.add(each.read)[-each.compared :]]
+    nodes, labels = zip(*chain(*answers), strict=True)
+    logits = tree.logits(model, [*nodes, *heard])
+    answered, wanted = logits[: len(nodes)], torch.as_tensor(labels, device=logits.device)
+    drift = logits.new_zeros(())
+    if ordinary:
+        now, before = logits[len(nodes) :].log_softmax(-1), words_only(plain, read).log_softmax(-1)
+        drift = functional.kl_div(now, before, reduction="batchmean", log_target=True)
+    exact = torch.stack([hits.all() for hits in torch.split(answered.argmax(-1) == wanted, [*map(len, answers)])])
+    loss = functional.cross_entropy(answered, wanted) + steadiness * drift
+    return {"loss": loss, "drift": drift, "exact": exact.float().mean()}
 
+
+def _rows(run: Run[Settings]) -> list[Row]:
     source = run.data or run.out / "data"
     with run.accelerator.main_process_first():
         if not run.data and not (source / ROWS).exists():

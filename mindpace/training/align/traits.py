@@ -41,7 +41,7 @@ def assign(clips: Sequence[Clip]) -> Traits:
 def standardise(adapter: Adapter, clips: Sequence[Clip]) -> None:
     features = torch.cat([_heard(clip) for clip in clips[:SAMPLE]])
     adapter.listener.centre.copy_(features.mean(dim=0))
-    adapter.listener.spread.copy_(features.std(dim=0) + 1e-3)
+    adapter.listener.scale.copy_(features.std(dim=0) + 1e-3)
 
 
 def learn(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from random import Random
+from statistics import fmean
 
 import numpy as np
 from scipy import fft
@@ -33,7 +34,7 @@ def record(
         if index and truth.get("speakers") == "two":
             voice, manner = random.choice([other for other in voices if other != voice]), _unlike(manner, random)
             speakers.append(voice)
-        take = takes.draw(voice, task, pace > np.mean(PHONEMES_A_SECOND[None]), random)
+        take = takes.draw(voice, task, pace > fmean(PHONEMES_A_SECOND[None]), random)
         said = take.remade(replace(manner, hertz=manner.hertz * random.uniform(0.93, 1.07)))
         pieces += [said * random.uniform(0.8, 1.2), _silence(GAP if index + 1 < len(script) else TAIL, random)]
         words.append(take.text)

@@ -8,6 +8,7 @@ import numpy as np
 import parselmouth
 from parselmouth import praat
 
+from mindpace.articulation import timing
 from mindpace.articulation.phonemes import MARKS
 from mindpace.audio import Samples
 from mindpace.audio.formats import resample
@@ -62,7 +63,7 @@ class Takes:
 
 def _speak(voice: str, text: str, hurried: bool) -> Take:
     audio, phonemes, _ = teacher.teach(voice, text, pace=1.5 if hurried else 0.8)
-    audio = resample(audio, teacher.RATE, RATE)
+    audio = resample(audio, timing.RATE, RATE)
     audio = audio[slice(*voiced_span(audio, RATE) or (None,))]
     sound = parselmouth.Sound(audio.astype(np.float64), RATE)
     sounds = sum(phoneme not in MARKS for phoneme in phonemes)

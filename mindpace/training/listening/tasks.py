@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 Split = Literal["train", "validation", "test"]
 
-# Each task's answers, and the reply that gives each. The replies start alike, since a frozen model is slow to learn forms.
+# Each task's answers, and the reply that gives each. Replies start alike, so that their form is soon learnt.
 TASKS = {
     "pace": {"fast": "It sounds fast.", "slow": "It sounds slow."},
     "pitch": {"high": "It sounds high.", "low": "It sounds low."},
