@@ -18,7 +18,7 @@ class Lora(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     rank: int = Field(16, ge=1)
-    alpha: float = Field(32, gt=0)
+    alpha: int = Field(32, ge=1)
     first_layer: int = Field(0, ge=0)
     """The layers below stay as they are, and training need not go back through them."""
 

@@ -11,8 +11,8 @@ from mindpace.audio.files import write_audio
 from mindpace.core.clock import RATE
 from mindpace.training.listening import scenes
 from mindpace.training.listening.takes import Takes
-from mindpace.training.listening.tasks import TASKS, Split, texts
-from mindpace.training.rows import Row, Turn, write_rows
+from mindpace.training.listening.tasks import TASKS, texts
+from mindpace.training.rows import Row, Split, Turn, write_rows
 
 ROWS = "listening.jsonl"
 # There are too few voices for validation to have its own.

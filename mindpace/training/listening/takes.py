@@ -14,7 +14,8 @@ from mindpace.audio import Samples
 from mindpace.audio.formats import resample
 from mindpace.audio.levels import voiced_span
 from mindpace.core.clock import RATE
-from mindpace.training.listening.tasks import Split, texts
+from mindpace.training.listening.tasks import texts
+from mindpace.training.rows import Split
 from mindpace.training.voice import teacher
 
 PITCH_RANGE = (60, 450)  # Hz, in which Praat looks for the voice.

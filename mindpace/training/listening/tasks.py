@@ -3,9 +3,9 @@
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-Split = Literal["train", "validation", "test"]
+from mindpace.training.rows import Split
 
 # Each task's answers, and the reply that gives each. Replies start alike, so that their form is soon learnt.
 TASKS = {
