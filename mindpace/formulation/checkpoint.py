@@ -10,8 +10,8 @@ from mindpace.errors import MindpaceError
 
 KIND, VERSION = "brain", 1
 BASE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-DEFAULT_MODEL = BASE_MODEL
-SHIPPED = {"paced": Path(__file__).parent / "shipped" / "paced"}
+DEFAULT_MODEL = "paced"
+SHIPPED = {DEFAULT_MODEL: Path(__file__).parent / "shipped" / DEFAULT_MODEL}
 
 
 class Lora(BaseModel):

@@ -5,6 +5,7 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
 from tokenizers.decoders import DecodeStream
 
 from mindpace.core.conversation import Token
@@ -41,9 +42,18 @@ class LocalSource:
             decode.guess = self.chat.encode(self.forethought)
             if self.offer.required:
                 decode.open_call()
-            else:
-                decode.logits = self.logits
+            elif self.logits is not None:
+                decode.logits = self._without_doubtful_call(self.logits) if self.offer.tools else self.logits
         return decode
+
+    def _without_doubtful_call(self, logits: Logits) -> Logits:
+        """Words have many openings and a call has one, which may be the likeliest though words are likelier."""
+        opening = self.chat.markup(OPEN_CALL)[0]
+        weights = np.exp(logits - logits.max())
+        if weights[0, opening] < weights.sum() / 2:
+            logits = logits.copy()
+            logits[0, opening] = -math.inf
+        return logits
 
     def ready(self) -> bool:
         return True

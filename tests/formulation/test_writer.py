@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindpace.core.conversation import Message
-from mindpace.core.tools import Offer
+from mindpace.core.tools import Offer, Tool
 from mindpace.formulation.forethought import whole_clauses
 from mindpace.formulation.local_source import LocalDecode, LocalSource
 from mindpace.formulation.markup import Lead
@@ -177,3 +177,13 @@ def test_the_speaker_may_not_stop_before_it_has_spoken_from_the_whole_thought():
         decode = LocalSource(chat, None, [], 100, Offer()).start(Lead("It is 7.", finished, "That is 12."), 100)
         decode.take(logits.copy())
         assert decode.text == text
+
+
+@pytest.mark.parametrize(("chance", "text"), [(0.4, "A"), (0.6, "")])
+def test_a_call_is_opened_only_if_it_is_likelier_than_all_words_together(chance, text):
+    chat = byte_chat()
+    logits = np.full((1, chat.tokenizer.get_vocab_size()), -np.inf)
+    logits[0, chat.encode("<AB")] = np.log([chance, (1 - chance) * 0.6, (1 - chance) * 0.4])
+    source = LocalSource(chat, None, [], 100, Offer((Tool(name="act"),)), logits)
+    finish(source.advance({"speaker": (decode := source.start(None, 100))}))
+    assert decode.text == text

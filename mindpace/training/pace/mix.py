@@ -16,6 +16,7 @@ from mindpace.training.rows import Call, Row, Turn
 T = TypeVar("T")
 
 HELD_OUT = 25  # One in so many templates, tools and dialogues.
+FULL_REPLY = 8  # Words.
 # The shares of turns that are not the first of their call.
 FOLLOWS, PROBLEM_FOLLOWS, AFTER_TALK = 0.45, 0.2, 0.1
 # Clients bring their own instructions. None stands for the server's.
@@ -35,7 +36,7 @@ def build(problem_count: int, toolsets: int, conversations: int, random: Random,
 
     templates = share(problems.templates())
     tools = [json.loads(line) for line in share(lines_of("tools"))]
-    dialogues = [_conversation(line) for line in share(lines_of("conversation"))]
+    dialogues = list(filter(_is_full, map(_conversation, share(lines_of("conversation")))))
     # With tools at hand, "I can't do that" may be the wrong answer.
     plain = [row for row in dialogues if len(row.messages) == 2 and not CANNOT.search(row.messages[1].content)]
     drawn = [problems.draw(template, random) for template in _take(templates, problem_count, random)]
@@ -45,12 +46,16 @@ def build(problem_count: int, toolsets: int, conversations: int, random: Random,
     rows += [_within(row, random.choice(INSTRUCTIONS)) for row in _chained(drawn, PROBLEM_FOLLOWS, random)]
     for first in _take(tools, toolsets, random):
         at = tools.index(first)
-        near = tools[max(0, at - 3) : at + 4]  # Neighbours are alike, and so hard to tell apart.
-        others = [random.choice(random.choice([near, tools])) for _ in range(random.randint(1, 4))]
+        alike = tools[max(0, at - 3) : at + 4]  # Neighbours are hard to tell apart.
+        others = [random.choice(random.choice([alike, tools])) for _ in range(random.randint(1, 4))]
         offered = list({tool["name"]: tool for tool in (*others, first)}.values())
         asked = [_call(tool, random) for tool in (*offered, *random.choices(offered, k=max(1, 4 - len(offered))))]
         asked.append(problems.draw(random.choice(templates), random) if random.random() < 0.1 else random.choice(plain))
-        asked.append(_clarified(first) if first["vague"] and random.random() < 0.4 else _exchange(first["near"]))
+        asked.append(_exchange(random.choice(offered)["remark"]))
+        if first["vague"] and random.random() < 0.3:
+            asked.append(_clarified(first))
+        elif _is_full(near := _exchange(first["near"])):
+            asked.append(near)
         distinct = list({row.messages[0].content: row for row in random.sample(asked, len(asked))}.values())
         shared = {"tools": tuple(map(_tool, random.sample(offered, len(offered)))), "task": "tools"}
         instructions = random.choice(INSTRUCTIONS)
@@ -69,6 +74,11 @@ def _chained(rows: Sequence[Row], share: float, random: Random) -> list[Row]:
 def _after(earlier: Row, row: Row) -> Row:
     waiting = (Turn(role="tool", content=NO_RESULT),) if earlier.messages[-1].call else ()
     return row.model_copy(update={"messages": (*earlier.messages, *waiting, *row.messages)})
+
+
+def _is_full(row: Row) -> bool:
+    """A small model recalls a fact best after it has restated the question, so curt replies are not taught."""
+    return len(row.messages) > 2 or len(row.messages[-1].content.split()) >= FULL_REPLY
 
 
 def _take(source: Sequence[T], count: int, random: Random) -> list[T]:
