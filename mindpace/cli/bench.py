@@ -126,11 +126,13 @@ def listening(
     json: Annotated[Path | None, Option(help="Write the scores and every reply to this file.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Use only the first so many rows.")] = None,
     api_key: ClientKey = None,
+    model: ModelName = None,
+    hear: Annotated[bool, Option(help="Whether the server that is started here listens.")] = True,
 ) -> None:
     """Ask questions about how speech sounds, over live calls."""
     from mindpace.training.listening.live import bench_listening
 
-    bench_listening(data, url, api_key, json, limit)
+    bench_listening(data, url, api_key, json, limit, model, hear)
 
 
 @bench.command()

@@ -22,4 +22,4 @@ def export(
     hears = merge(found, out, precision)
     print(f"Wrote {out}")
     if found.description.ears and not hears:
-        print("Its audio adapter has no transformers form. Serve the checkpoint with llm_audio = prompt_embeds.")
+        print("Its audio adapter is left out. Serve the checkpoint with --hear and llm_audio = prompt_embeds.")

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from mindpace.errors import MindpaceError
@@ -29,13 +29,21 @@ def local_server(*args: str) -> Iterator[str]:
 
 
 @contextmanager
-def given_or_local_server(url: str | None, api_key: str | None) -> Iterator[tuple[str, str | None]]:
+def given_or_local_server(url: str | None, api_key: str | None, *args: str) -> Iterator[tuple[str, str | None]]:
     """The address and key to call: those given, or those of a server started for the occasion."""
     if url is not None:
         yield url, api_key
         return
-    with local_server() as address:
+    with local_server(*args) as address:
         yield address, os.environ.get("MINDPACE_API_KEY", api_key)
+
+
+def as_arguments(flags: Mapping[str, object]) -> list[str]:
+    return [
+        f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
+        for name, value in flags.items()
+        if value is not None
+    ]
 
 
 def _announced_address(server: subprocess.Popen[str]) -> str:

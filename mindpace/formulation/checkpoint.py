@@ -72,7 +72,7 @@ class Checkpoint:
 
 def find(name: str) -> Checkpoint:
     """`name` is a shipped model, a folder that `train` wrote, or a transformers model on the hub or in a folder."""
-    folder = SHIPPED.get(name, Path(name))
+    folder = SHIPPED.get(name, Path(name).absolute())  # So that ./paced is never taken for the shipped one.
     if not (folder / checkpoints.DESCRIPTION).exists():
         return Checkpoint(Description(base=str(folder.resolve()) if folder.is_dir() else name))
     try:

@@ -19,7 +19,7 @@ BITS = {"int8": 8, "int4": 4}
 
 
 def export(name: str, precision: str, target: Path) -> None:
-    network = Network(find(name), torch.bfloat16)  # Finer than int8, at half the memory of float32.
+    network = Network(find(name), torch.bfloat16, deaf=True)  # Finer than int8, at half the memory of float32.
     model = network.merged()
     architecture.check_lanes(model.config, network.capacity)
     sizes = salience.input_sizes(model, network.chat) if precision == "int4" else {}

@@ -34,7 +34,7 @@ def merge(checkpoint: Checkpoint, out: Path, precision: str = "fp32") -> bool:
 
 def _save(checkpoint: Checkpoint, precision: str, folder: Path) -> bool:
     with loading(checkpoint):
-        network = Network(checkpoint, DTYPES[precision])
+        network = Network(checkpoint, DTYPES[precision], deaf=True)
         tokenizer = AutoTokenizer.from_pretrained(network.source)
         audio_settings = {file.name: file.read_bytes() for file in network.source.glob("*processor_config.json")}
     trained, whole = network.description.lora is not None, network.merged_whole()

@@ -24,8 +24,13 @@ ADAPTER = "ears.adapter."  # How the names of its tensors start.
 
 
 class Network(nn.Module):
-    def __init__(self, checkpoint: Checkpoint, dtype: torch.dtype = torch.float32, attention: str = "sdpa") -> None:
-        """The pretrained weights are frozen. What training added can be trained further."""
+    def __init__(
+        self, checkpoint: Checkpoint, dtype: torch.dtype = torch.float32, attention: str = "sdpa", *, deaf: bool = False
+    ) -> None:
+        """The pretrained weights are frozen. What training added can be trained further.
+
+        A `deaf` one lacks the ears that training added, and so needs no encoder.
+        """
         super().__init__()
         self.description = checkpoint.description
         self.source = checkpoint.fetch_base()
@@ -42,10 +47,12 @@ class Network(nn.Module):
         self.capacity: int = min(CAPACITY, self.language_model.config.max_position_embeddings)
         if self.description.lora:
             self.add_lora(self.description.lora)
+        if deaf := deaf and self.ears is None:
+            self.description = self.description.model_copy(update={"ears": None})
         if self.description.ears:
             self.add_ears(self.description.ears)
         if checkpoint.folder:
-            self._restore(checkpoint.folder)
+            self._restore(checkpoint.folder, deaf)
 
     def add_lora(self, lora: Lora) -> None:
         layers = "|".join(map(str, range(lora.first_layer, self.language_model.config.num_hidden_layers)))
@@ -110,8 +117,9 @@ class Network(nn.Module):
         lora = {name: weight for name, weight in self.named_parameters() if ".lora_" in name}
         return lora | (self.ears.adapter.state_dict(prefix=ADAPTER) if self.ears and self.description.ears else {})
 
-    def _restore(self, folder: Path) -> None:
+    def _restore(self, folder: Path, deaf: bool) -> None:
         _, stored = checkpoints.load(folder, KIND, VERSION)
+        stored = {name: array for name, array in stored.items() if not (deaf and name.startswith(ADAPTER))}
         shapes = {name: tuple(weight.shape) for name, weight in self._added().items()}
         if shapes != {name: array.shape for name, array in stored.items()}:
             raise MindpaceError(f"the weights in {folder} belong to another model than {self.description.base}")

@@ -81,6 +81,16 @@ class Config(BaseSettings):
                 raise ValueError(f"{origin!r} is not an origin like https://app.example.com")
         return origins
 
+    @property
+    def sends_audio(self) -> bool:
+        return self.llm_audio == "input_audio" and self.hear is not False
+
+    @model_validator(mode="after")
+    def _heard_somehow(self) -> Self:
+        if self.hear and self.llm_url and self.llm_audio == "words":
+            raise ValueError("--hear with --llm-url needs llm_audio to be input_audio or prompt_embeds")
+        return self
+
     @model_validator(mode="after")
     def _guarded(self) -> Self:
         if self.api_key is None and not is_loopback(self.host):

@@ -37,7 +37,7 @@ class Draft:
 class Slot:
     def __init__(self, engine: Engine, brains: Brains, config: Config) -> None:
         self.brains = brains
-        self.sends_audio = config.llm_audio == "input_audio"
+        self.sends_audio = config.sends_audio
         self._engine = engine
         self._timeout = config.stall_seconds
         self._mind = Mind(brains, config, engine.wake)

@@ -39,3 +39,11 @@ def test_a_wrong_setting_is_named(tmp_path, content, cause):
     file.write_bytes(content)
     with pytest.raises(MindpaceError, match=cause):
         load_config(file)
+
+
+def test_no_audio_leaves_without_hearing_and_hearing_is_never_ignored():
+    remote = {"llm_url": "http://127.0.0.1/v1"}
+    assert load_config(llm_audio="input_audio", **remote).sends_audio
+    assert not load_config(llm_audio="input_audio", hear=False, **remote).sends_audio
+    with pytest.raises(MindpaceError, match="needs llm_audio"):
+        load_config(hear=True, **remote)

@@ -19,7 +19,7 @@ from mindpace.benchmarks.think.report import report
 from mindpace.benchmarks.think.results import Folder, Part, Result, fingerprint
 from mindpace.benchmarks.think.simulated import simulate
 from mindpace.benchmarks.think.summary import MODES
-from mindpace.clients.local_server import local_server
+from mindpace.clients.local_server import as_arguments, local_server
 from mindpace.clients.terminal import printable
 from mindpace.core.thinking import Mode
 from mindpace.errors import MindpaceError
@@ -68,7 +68,8 @@ def bench_think(
         asyncio.run(check_server(url, api_key, lambda call: live.configure(call, plan.modes[0])))
     if plan.simulated != 0 or plan.live:
         script = [(row.id, row.messages[0].content, row.answers) for row in rows]
-        folder.agree("data", {"set of problems": fingerprint(repr(script).encode())})
+        sound = b"".join(audio.read_bytes() for row in rows if (audio := row.messages[0].audio))
+        folder.agree("data", {"set of problems": fingerprint(repr(script).encode() + sound)})
     if plan.simulated != 0 or (plan.live and not url):
         folder.agree("model", _identity(config))
     if plan.live:
@@ -81,7 +82,7 @@ def bench_think(
         with ExitStack() as stack:
             if url is None:
                 url, api_key = (
-                    stack.enter_context(local_server(*_as_arguments(flags))),
+                    stack.enter_context(local_server(*as_arguments(flags))),
                     os.environ.get("MINDPACE_API_KEY"),
                 )
             # The modes take turns, so that a drift in the machine's speed falls on all alike.
@@ -95,6 +96,8 @@ def _simulate(folder: Folder, problems: Sequence[Problem], work: Work, answerer:
     rates = folder.kept("rates", Rates, lambda: measure_rates(answerer))
     for place, modes in work:
         for result in simulate(answerer, problems[place], modes, rates):
+            if answerer.brains.server and result.reply.failure:  # Saved as wrong, it would never be asked again.
+                raise MindpaceError(f"{result.case} failed: {result.reply.failure}")
             _keep(folder, result)
 
 
@@ -115,11 +118,3 @@ def _identity(config: Config) -> dict[str, Any]:
     weights = trained and trained / checkpoints.WEIGHTS
     content = fingerprint(weights.read_bytes()) if weights and weights.is_file() else None
     return {**config.model_dump(include=REPORTED | {"hear", "voice"}), "state of the weights": content}
-
-
-def _as_arguments(flags: dict[str, Any]) -> list[str]:
-    return [
-        f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
-        for name, value in flags.items()
-        if value is not None
-    ]

@@ -19,6 +19,7 @@ from mindpace.core.conversation import Frame
 from mindpace.errors import MindpaceError
 from mindpace.formulation.ear_network import EarNetwork
 from mindpace.formulation.ears import BLOCK, LONGEST, STEP, blocks, cut
+from mindpace.runtime.recording import MARGIN, trimmed
 from mindpace.training.rows import Row, Turn
 
 FEATURE = STEP // 2  # Samples to a feature.
@@ -78,7 +79,7 @@ def gather(rows: Sequence[Row], ears: EarNetwork) -> list[Clip]:
 
 def _fingerprint(ears: EarNetwork) -> str:
     """Of the encoder's own weights, since a name may come to mean others."""
-    digest = hashlib.sha256(repr((BLOCK, LONGEST, ears.encoder.tower.conv1.weight.dtype)).encode())
+    digest = hashlib.sha256(repr((BLOCK, LONGEST, MARGIN, ears.encoder.tower.conv1.weight.dtype)).encode())
     for name, weight in ears.encoder.tower.named_parameters():
         if not name.startswith("proj."):  # Omni's projector, which is trained.
             digest.update(weight.flatten()[:256].float().cpu().numpy().tobytes())
@@ -92,7 +93,7 @@ def _encoded(path: Path, ears: EarNetwork, folder: Path) -> Sound:
     except OSError as error:
         raise MindpaceError(f"cannot read {path}: {error.strerror}") from error
     if not file.exists():
-        audio, device = read_audio(path, RATE), ears.encoder.log_mel.waves.device
+        audio, device = trimmed(read_audio(path, RATE)), ears.encoder.log_mel.waves.device
         pieces = (torch.as_tensor(cut(audio, block), device=device) for block in blocks(len(audio), brief=False))
         with atomic.replacing(file) as scratch:
             np.save(scratch, torch.cat([*map(ears.encoder, pieces)]).half().cpu().numpy())

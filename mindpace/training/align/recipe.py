@@ -17,7 +17,7 @@ from mindpace.formulation.adapter import Adapter
 from mindpace.formulation.checkpoint import SHIPPED, EarDesign, Lora
 from mindpace.training.align import clips, lessons, traits
 from mindpace.training.align.clips import Clip
-from mindpace.training.brain import starting_network
+from mindpace.training.brain import starting_checkpoint, starting_network
 from mindpace.training.listening.build import ROWS, build
 from mindpace.training.loop import fit
 from mindpace.training.pace import mix
@@ -81,8 +81,8 @@ def train(run: Run[Settings]) -> None:
     rows = _rows(run)
     network = starting_network(run, settings.base).requires_grad_(False)
     new_ears, new_lora = not network.description.ears, not network.description.lora and settings.lora
-    if new_ears:
-        network.add_ears(settings.ears)
+    design = network.description.ears or settings.ears
+    network.add_ears(design.model_copy(update={"by_default": settings.ears.by_default}))
     if new_lora:
         network.add_lora(new_lora)
     assert network.ears
@@ -154,6 +154,7 @@ def _rows(run: Run[Settings]) -> list[Row]:
     source = run.data or run.out / "data"
     with run.accelerator.main_process_first():
         if not run.data and not (source / ROWS).exists():
+            starting_checkpoint(run, run.settings.base).fetch_base()  # A wrong name fails before the long build.
             count = run.settings.clips
             build(source, {"train": count, "validation": max(1, count // 20), "test": count // 20}, run.seed)
     rows = read_rows(source, check=clips.check)

@@ -82,7 +82,7 @@ class Answerer:
         if words_only:
             return message
         ears, speech = self.brains.ears, trimmed(audio)
-        sent = self._config.llm_audio == "input_audio" and self._config.hear is not False and len(speech) <= LONGEST
+        sent = self._config.sends_audio and len(speech) <= LONGEST
         frames = ears.frames(speech, words=bool(words)) if ears else ()
         return replace(message, frames=frames, audio=wav_bytes(speech, RATE) if sent else None)
 

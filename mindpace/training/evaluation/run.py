@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -16,7 +16,7 @@ from mindpace.runtime.config import Config
 from mindpace.training.evaluation.answering import REPLY_TOKENS, Answerer
 from mindpace.training.evaluation.questions import read_questions
 from mindpace.training.evaluation.report import Answered, Scores, as_table, score, write_json
-from mindpace.training.rows import Split
+from mindpace.training.rows import Row, Split
 
 REPORTED = {"model", "precision", "device", "recogniser", "instructions", "thought_tokens", "llm_model", "llm_audio"}
 
@@ -38,17 +38,29 @@ def evaluate(
     think = brains.think_mode(config.think)
     settings = {"data": data, "split": split, **config.model_dump(include=REPORTED)}
     settings |= {"think": think, "hear": brains.ears is not None, "remote": brains.server is not None}
-    answerer, answered = Answerer(brains, config, max_tokens), []
+    answerer = Answerer(brains, config, max_tokens)
+
+    def answer(row: Row) -> Answered:
+        question = answerer.question(row, think)
+        return Answered(row, question.messages[-1].text, answerer.answer(question))
+
+    return score_answers(rows, answer, out, settings | {"max_tokens": max_tokens})
+
+
+def score_answers(
+    rows: Sequence[Row], answer: Callable[[Row], Answered], out: Path | None, settings: dict[str, object]
+) -> Scores:
+    answered = []
     try:
         for row in track(rows, "Answering", console=Console(stderr=True), transient=True):
-            question = answerer.question(row, think)
-            answered.append(Answered(row, question.messages[-1].text, answerer.answer(question)))
+            answered.append(answer(row))
     finally:
-        if answered:  # Ctrl-C keeps what there is.
-            write_json(out, settings | {"max_tokens": max_tokens}, answered, complete=len(answered) == len(rows))
+        if answered and out:  # Ctrl-C keeps what there is.
+            write_json(out, settings, answered, complete=len(answered) == len(rows))
     if all(each.reply.failure for each in answered):
         raise MindpaceError(f"every reply failed: {answered[0].reply.failure}")
     scores = score(answered)
     Console().print(as_table(scores))
-    print(f"The replies are in {out}")
+    if out:
+        print(f"The replies are in {out}")
     return scores

@@ -16,6 +16,8 @@ BESIDE_REQUESTS = 0.15
 
 def with_captions(rows: Sequence[Row], questions: int, random: Random) -> list[Row]:
     """The rows, some with a caption that changes nothing, and so many questions that only a caption can answer."""
+    if not questions:
+        return list(rows)
     kept = [_captioned(row, _truth(random), random) if random.random() < BESIDE_REQUESTS else row for row in rows]
     return kept + [_question(random) for _ in range(questions)]
 

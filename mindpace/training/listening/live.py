@@ -3,16 +3,14 @@
 import asyncio
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
 from mindpace.audio.files import prepare_output, read_audio
 from mindpace.clients.events import CallerTranscript, ReplyDone, ReplyText, ServerError
-from mindpace.clients.local_server import given_or_local_server
+from mindpace.clients.local_server import as_arguments, given_or_local_server
 from mindpace.clients.realtime import connect
 from mindpace.errors import MindpaceError
 from mindpace.training.evaluation.questions import asked, read_questions
-from mindpace.training.evaluation.report import Answered, Scores, as_table, score, write_json
+from mindpace.training.evaluation.report import Answered, Scores
+from mindpace.training.evaluation.run import score_answers
 from mindpace.training.evaluation.scoring import Reply
 from mindpace.training.rows import Row
 
@@ -20,20 +18,26 @@ PATIENCE = 120  # Seconds for one row.
 LONGEST_REPLY = 48  # Tokens.
 
 
-def bench_listening(data: str, url: str | None, api_key: str | None, out: Path | None, limit: int | None) -> Scores:
+def bench_listening(
+    data: str,
+    url: str | None,
+    api_key: str | None,
+    out: Path | None,
+    limit: int | None,
+    model: str | None = None,
+    hear: bool = True,
+) -> Scores:
     rows = read_questions(data)[:limit]
     if unfit := [row for row in rows if row.tools or any(turn.role != "user" for turn in asked(row))]:
         raise MindpaceError(f"row {unfit[0].id!r} has tools or earlier replies: score it with `mindpace eval`")
     if out:
         prepare_output(out, (".json",))
-    with given_or_local_server(url, api_key) as (address, key):
-        answered = [
-            asyncio.run(_ask(row, address, key)) for row in track(rows, "Calling", console=Console(stderr=True))
-        ]
-    if out:
-        write_json(out, {"data": data, "live": True}, answered, complete=True)
-    Console().print(as_table(scores := score(answered)))
-    return scores
+    if url and model:
+        raise MindpaceError("--model is for a server that is started here, and does not go with --url")
+    flags = {"model": model, "hear": hear}
+    with given_or_local_server(url, api_key, *as_arguments(flags)) as (address, key):
+        settings: dict[str, object] = {"data": data, "live": True, **({} if url else flags)}
+        return score_answers(rows, lambda row: asyncio.run(_ask(row, address, key)), out, settings)
 
 
 async def _ask(row: Row, url: str, api_key: str | None) -> Answered:
