@@ -69,3 +69,8 @@ class Server(Protocol):
 
     def source(self, question: Question, wake: Callable[[], None]) -> Source:
         """`wake` is called, from any thread, when the source becomes ready."""
+
+
+def longest_thought(source: Source, limit: int) -> int:
+    """In tokens. Both lanes must fit."""
+    return min(limit, source.room // 3)

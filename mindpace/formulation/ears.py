@@ -12,6 +12,7 @@ from mindpace import models
 from mindpace.audio import Samples
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Frame
+from mindpace.core.steps import finish
 from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import Checkpoint
 from mindpace.formulation.language_model import LanguageModel
@@ -73,13 +74,7 @@ class Ears:
 
     def frames(self, audio: Samples, *, words: bool) -> tuple[Frame, ...]:
         """For a whole turn at `RATE`. `words` says whether the model also reads its transcript."""
-        steps = Impression(self).follow(audio, words=words, ended=True)
-        while True:
-            try:
-                next(steps)
-            except StopIteration as stop:
-                frames: tuple[Frame, ...] = stop.value
-                return frames
+        return finish(Impression(self).follow(audio, words=words, ended=True))
 
 
 class Impression:

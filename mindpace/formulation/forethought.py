@@ -3,7 +3,7 @@
 import re
 from collections.abc import Generator
 
-from mindpace.formulation.decode import Decode
+from mindpace.formulation.decode import Decode, longest_thought
 from mindpace.formulation.local_source import LocalSource
 
 
@@ -25,7 +25,7 @@ class Forethought:
             source.forethought = self.thought
             self._work = source, source.start(None, source.room)
         source, decode = self._work
-        while not (decode.done or decode.text) and decode.thought_tokens < min(self._limit, source.room // 3):
+        while not (decode.done or decode.text) and decode.thought_tokens < longest_thought(source, self._limit):
             if decode.thought is not None and not decode.thinking:
                 return
             yield from source.advance({"thinker": decode})

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from mindpace.core import thinking
 from mindpace.core.tools import ToolCall
 from mindpace.formulation.cache import Lane
-from mindpace.formulation.decode import Decode, Source
+from mindpace.formulation.decode import Decode, Source, longest_thought
 from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
 
@@ -23,7 +23,7 @@ class Writer:
         self._mode = question.think
         self._messages = [message.text for message in question.messages]
         self._limit = question.max_tokens or source.room
-        self._thought_limit = min(thought_limit, source.room // 3)  # Both lanes must fit.
+        self._thought_limit = longest_thought(source, thought_limit)
         self._closed = False
         self._decodes: list[Decode] = []
         self._thinker: Decode | None = None

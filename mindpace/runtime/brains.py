@@ -8,6 +8,7 @@ from mindpace.articulation.choice import choose
 from mindpace.articulation.voice import Voice
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
+from mindpace.core.steps import finish
 from mindpace.core.thinking import Mode
 from mindpace.formulation import backends
 from mindpace.formulation.cache import Cache, Text
@@ -19,7 +20,6 @@ from mindpace.formulation.language_model import LanguageModel
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.recogniser import Recogniser, Transcript, load_recogniser
 from mindpace.runtime.config import Config
-from mindpace.runtime.engine import finish
 from mindpace.runtime.speaker import Speaker
 from mindpace.runtime.vad import Detector, Silero
 

@@ -5,9 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import TypeVar
-
-T = TypeVar("T")
 
 RECHECK_SECONDS = 0.05  # A resting job's deadline moves with playback, which sends no signal.
 
@@ -91,12 +88,3 @@ class Engine:
             job.stepped_at = now  # Resting is no stall.
             del deadlines[job]
         return min(deadlines, key=lambda job: (deadlines[job], job.stepped_at), default=None)
-
-
-def finish(steps: Generator[object, None, T]) -> T:
-    """Run all the steps here and now."""
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]

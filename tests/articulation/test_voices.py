@@ -6,10 +6,10 @@ import pytest
 from mindpace.articulation.choice import RVQ, choose
 from mindpace.audio.formats import resample
 from mindpace.audio.levels import first_audible
+from mindpace.core.steps import finish
 from mindpace.core.styles import NEUTRAL, STYLES, Controls
 from mindpace.formulation.recogniser import Transcript
 from mindpace.measures import word_error
-from mindpace.runtime.engine import finish
 
 pytestmark = pytest.mark.models
 

@@ -18,10 +18,10 @@ from mindpace.benchmarks.think.simulated import simulate
 from mindpace.benchmarks.think.summary import MODES, compare, summarise
 from mindpace.benchmarks.timeline import Timeline
 from mindpace.clients.events import ReplyAudio, ReplyDone, ReplyStarted, ReplyText
+from mindpace.core.steps import finish
 from mindpace.errors import MindpaceError
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
-from mindpace.runtime.engine import finish
 from mindpace.training.evaluation.answering import Answerer
 from mindpace.training.evaluation.scoring import Reply
 from mindpace.training.rows import Row, Turn, write_rows

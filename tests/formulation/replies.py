@@ -2,11 +2,11 @@
 
 import threading
 
+from mindpace.core.steps import finish
 from mindpace.formulation.cache import Cache
 from mindpace.formulation.local_source import LocalSource
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.writer import Writer
-from mindpace.runtime.engine import finish
 
 
 class Local:

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mindpace.core.steps import finish
 from mindpace.formulation.cache import PREFILL_STEP, Cache, Text
-from mindpace.runtime.engine import finish
 
 
 class Fingerprints:

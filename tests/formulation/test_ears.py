@@ -8,6 +8,7 @@ import transformers
 
 from mindpace import models
 from mindpace.core.conversation import Message
+from mindpace.core.steps import finish
 from mindpace.errors import MindpaceError
 from mindpace.formulation import backends, ears_export
 from mindpace.formulation.cache import Cache, Text
@@ -16,7 +17,6 @@ from mindpace.formulation.ears import BLOCK, STEP, Ears, Impression, ears_for, o
 from mindpace.formulation.encoder import LogMel
 from mindpace.formulation.network import Network
 from mindpace.formulation.prompt import Prompter
-from mindpace.runtime.engine import finish
 from tests.formulation.tiny_ears import hiss, random_qwen, with_random_ears
 from tests.formulation.tiny_models import random_model
 

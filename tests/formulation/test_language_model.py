@@ -10,6 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from mindpace.core.conversation import Frame, Message
+from mindpace.core.steps import finish
 from mindpace.errors import MindpaceError
 from mindpace.formulation import backends, ending, salience
 from mindpace.formulation.cache import Cache, Text
@@ -23,7 +24,6 @@ from mindpace.formulation.question import Question
 from mindpace.formulation.recogniser import Transcript
 from mindpace.formulation.torch_model import TorchModel
 from mindpace.runtime.config import INSTRUCTIONS, usable_cores
-from mindpace.runtime.engine import finish
 from tests.formulation import tiny_models as tiny
 from tests.formulation.replies import Local, reply
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from mindpace.core.steps import finish
 from mindpace.formulation.recogniser import Transcript, load_recogniser, tidy
 from mindpace.measures import word_error
-from mindpace.runtime.engine import finish
 
 SENTENCE = "The children walked down to the river and watched the boats go by."
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindpace.core.conversation import Message
+from mindpace.core.steps import finish
 from mindpace.core.tools import Offer, Tool
 from mindpace.formulation.forethought import whole_clauses
 from mindpace.formulation.local_source import LocalDecode, LocalSource
@@ -15,7 +16,6 @@ from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
-from mindpace.runtime.engine import finish
 from mindpace.runtime.mind import Mind
 from tests.scripted import ScriptedModel, byte_chat, thinker
 

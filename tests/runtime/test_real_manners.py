@@ -12,10 +12,10 @@ from mindpace.benchmarks.room import Echo
 from mindpace.benchmarks.spoken_requests import Request, spoken_steadily
 from mindpace.core.clock import RATE, samples
 from mindpace.core.settings import Input
+from mindpace.core.steps import finish
 from mindpace.formulation.ending import Ending
 from mindpace.formulation.recogniser import Transcript, tidy
 from mindpace.measures import as_spoken
-from mindpace.runtime.engine import finish
 from tests.line import PCM, TRANSCRIBED, dial, said
 
 pytestmark = pytest.mark.models

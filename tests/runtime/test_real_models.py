@@ -8,9 +8,9 @@ from openai import AsyncOpenAI
 
 from mindpace.audio.formats import WireFormat, resample
 from mindpace.benchmarks.cases import load_cases
+from mindpace.core.steps import finish
 from mindpace.formulation.recogniser import Transcript
 from mindpace.measures import as_spoken, word_error
-from mindpace.runtime.engine import finish
 from tests.line import PCM, TRANSCRIBED, dial, said
 
 pytestmark = pytest.mark.models

@@ -7,8 +7,8 @@ from mindpace.benchmarks.cases import RATE
 from mindpace.core.conversation import Message
 from mindpace.core.script import Script
 from mindpace.core.speakable import spoken_text
+from mindpace.core.steps import finish
 from mindpace.formulation.writer import Writer
-from mindpace.runtime.engine import finish
 from mindpace.runtime.speaker import LOW_SECONDS, Speaker
 from mindpace.training.evaluation.answering import Answerer
 

@@ -10,8 +10,8 @@ from mindpace.benchmarks.think.problems import Problem
 from mindpace.benchmarks.think.replay import Replaying
 from mindpace.benchmarks.think.results import Result
 from mindpace.core.clock import RATE
+from mindpace.core.steps import finish
 from mindpace.core.thinking import Mode
-from mindpace.runtime.engine import finish
 from mindpace.training.evaluation.answering import Answerer
 
 

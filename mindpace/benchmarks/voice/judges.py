@@ -11,10 +11,10 @@ from mindpace.audio import Samples
 from mindpace.audio.levels import voiced_span
 from mindpace.audio.pitch import track_pitch
 from mindpace.core.clock import RATE
+from mindpace.core.steps import finish
 from mindpace.errors import MindpaceError
 from mindpace.formulation.recogniser import Transcript, load_recogniser
 from mindpace.inference import open_session
-from mindpace.runtime.engine import finish
 
 WHISPER = "openai/whisper-base"
 WHISPER_SAMPLES = 30 * RATE

@@ -10,6 +10,7 @@ from mindpace.audio import Samples
 from mindpace.audio.files import read_audio, wav_bytes
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import SILENCE, Message
+from mindpace.core.steps import finish
 from mindpace.core.styles import without_tags
 from mindpace.core.thinking import Mode
 from mindpace.core.tools import Offer
@@ -20,7 +21,7 @@ from mindpace.formulation.recogniser import Recogniser, Transcript
 from mindpace.formulation.writer import Writer
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
-from mindpace.runtime.engine import RECHECK_SECONDS, finish
+from mindpace.runtime.engine import RECHECK_SECONDS
 from mindpace.runtime.mind import Mind
 from mindpace.runtime.recording import trimmed
 from mindpace.runtime.utterance import Utterance

@@ -12,6 +12,7 @@ from mindpace.audio.files import wav_bytes
 from mindpace.clients.terminal import printable
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
+from mindpace.core.steps import finish
 from mindpace.formulation import backends
 from mindpace.formulation.cache import Cache
 from mindpace.formulation.checkpoint import find
@@ -22,7 +23,7 @@ from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.question import Question
 from mindpace.formulation.remote import RemoteServer
 from mindpace.runtime.config import Config
-from mindpace.runtime.engine import RECHECK_SECONDS, finish
+from mindpace.runtime.engine import RECHECK_SECONDS
 from mindpace.training.rewards.prompting import Prompts
 from mindpace.training.rewards.verdicts import after_label, unused_label
 
