@@ -46,6 +46,14 @@ def proportion(hits: int, total: int) -> Estimate:
     return Estimate(hits / total, float(low), float(high))
 
 
+def mean_share(shares: Sequence[float]) -> Estimate:
+    """The mean of values between 0 and 1. The interval is Wilson's for that mean, which is the widest they allow."""
+    count, mean = len(shares), math.fsum(shares) / len(shares)
+    spread = stats.norm.ppf((1 + CONFIDENCE) / 2) ** 2 / count
+    reach = math.sqrt(spread * mean * (1 - mean) + spread**2 / 4)
+    return Estimate(mean, *((mean + spread / 2 + sign * reach) / (1 + spread) for sign in (-1, 1)))
+
+
 def word_error(references: Sequence[str], hypotheses: Sequence[str]) -> float:
     """Wrong, missing and extra words over all reference words, pooled over the set."""
     return float(jiwer.wer([as_spoken(text) for text in references], [as_spoken(text) for text in hypotheses]))

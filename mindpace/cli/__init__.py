@@ -114,7 +114,7 @@ def say(
 
 @app.command()
 def train(
-    recipe: Annotated[str, Argument(help="What to train: voice, align or pace.")],
+    recipe: Annotated[str, Argument(help="What to train: voice, align, pace, grpo, rlhf, reward-model or judge.")],
     out: Annotated[Path, Option(help="A new folder for the model, its checkpoints and its metrics.")],
     size: Annotated[Literal["tiny", "cpu", "paper"] | None, Option(help="Default: cpu.")] = None,
     data: Annotated[Path | None, Option(help="Your own data. Default: the recipe makes some.")] = None,
@@ -123,11 +123,16 @@ def train(
     seed: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Default: 0.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     assignments: Annotated[list[str] | None, Option("--set", help="Change a setting: key=value. Repeatable.")] = None,
+    latency_from: Annotated[
+        str | None, Option(help="For grpo: a server's turn log or mqtt[s]:// topic, or `direct` to time rollouts here.")
+    ] = None,
 ) -> None:
     """Train a model by a recipe."""
     options = {name: value for name, value in locals().items() if name != "recipe" and value is not None}
     from mindpace.training import recipes
 
+    if options.pop("latency_from", None) is not None:
+        options["assignments"] = [*(assignments or ()), f"latency_from={latency_from}"]
     recipes.train(recipe, **options)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -23,6 +23,16 @@ class Text:
     @property
     def needed_from(self) -> int:
         return min(self.wanted, default=len(self.tokens) - 1)
+
+
+class Lanes(Protocol):
+    """What a reply needs of a cache."""
+
+    def follow(self, texts: Mapping[Lane, Text]) -> Generator[None, None, dict[Lane, Logits]]: ...
+
+    def drop(self, lane: Lane) -> None: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)

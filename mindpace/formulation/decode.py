@@ -49,7 +49,7 @@ class Decode:
 
 
 class Source(Protocol):
-    """Continuations of one prompt. All are greedy, so a reply prepared in advance is the one written afterwards."""
+    """Continuations of one prompt. A call's are greedy, so a reply prepared in advance is the one written later."""
 
     room: int
     """The tokens that may follow the prompt."""

@@ -1,7 +1,7 @@
 """Decodes on a model in this process. Thinker and speaker are two lanes of one cache, and share each pass."""
 
 import math
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -11,7 +11,7 @@ from tokenizers.decoders import DecodeStream
 from mindpace.core.conversation import Token
 from mindpace.core.thoughts import CLOSE, OPEN
 from mindpace.core.tools import Offer
-from mindpace.formulation.cache import Cache, Lane, Text
+from mindpace.formulation.cache import Lane, Lanes, Text
 from mindpace.formulation.call_writer import CallWriter
 from mindpace.formulation.chat import ChatFormat
 from mindpace.formulation.decode import Decode
@@ -20,11 +20,18 @@ from mindpace.formulation.markup import CLOSE_CALL, OPEN_CALL, Lead
 
 GUESS_TOKENS = 16  # Checking this many of an earlier thought costs as much as writing two.
 
+Choose = Callable[[Sequence[Token], Logits], int]
+"""The next token, given those so far and its logits."""
+
+
+def likeliest(tokens: Sequence[Token], logits: Logits) -> int:
+    return int(logits.argmax())
+
 
 @dataclass
 class LocalSource:
     chat: ChatFormat
-    cache: Cache
+    cache: Lanes
     prompt: Sequence[Token]
     room: int
     offer: Offer
@@ -32,10 +39,12 @@ class LocalSource:
     """Those after the prompt, [1, vocabulary], if the prefill gave them."""
     forethought: str = ""
     """A thought about the start of the same turn. It saves time as far as it still holds, and changes nothing."""
+    choose: Choose = likeliest
 
     def start(self, lead: Lead | None, limit: int) -> Decode:
         led = lead.tokens(self.chat) if lead else []
-        decode = LocalDecode(self.chat, [*self.prompt, *led], limit, len(self.prompt) + self.room, self.offer)
+        capacity = len(self.prompt) + self.room
+        decode = LocalDecode(self.chat, [*self.prompt, *led], limit, capacity, self.offer, self.choose)
         if lead and lead.said:
             decode.go_on(to_answer=lead.finished)
         if lead is None:
@@ -67,7 +76,9 @@ class LocalSource:
 
 
 class LocalDecode(Decode):
-    def __init__(self, chat: ChatFormat, tokens: list[Token], limit: int, capacity: int, offer: Offer) -> None:
+    def __init__(
+        self, chat: ChatFormat, tokens: list[Token], limit: int, capacity: int, offer: Offer, choose: Choose
+    ) -> None:
         super().__init__()
         self.logits: Logits | None = None
         self.guess: list[int] = []
@@ -77,6 +88,7 @@ class LocalDecode(Decode):
         self._limit = limit
         self._capacity = capacity
         self._offer = offer
+        self._choose = choose
         self._decoder = DecodeStream(skip_special_tokens=True)
         # A tokenizer may count these among its control tokens, which the decoder leaves out.
         self._tags = {chat.tokenizer.token_to_id(tag): tag for tag in (OPEN, CLOSE, OPEN_CALL)}
@@ -103,7 +115,7 @@ class LocalDecode(Decode):
                 return self._write_call(self._call, row)
             if not self._may_stop:
                 row[list(self._chat.stops)], self._may_stop = -math.inf, True
-            token, guessing = int(row.argmax()), self.thinking
+            token, guessing = self._choose(self._tokens, row), self.thinking
             self._write(token)
             if guessing:
                 self.foreseen_tokens += (foreseen := self.guess[:1] == [token])

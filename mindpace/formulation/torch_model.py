@@ -44,6 +44,17 @@ class TorchModel:
         return TorchMemory(self.network)
 
 
+class LearningModel:
+    """A network in training, as a back end. Each new memory meets its weights as they are then."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.chat, self.capacity = network, network.chat, network.capacity
+        architecture.check_lanes(network.language_model.config, self.capacity)
+
+    def new_memory(self) -> "TorchMemory":
+        return TorchMemory(self.network)
+
+
 class TorchMemory:
     def __init__(self, network: Network) -> None:
         self._network = network

@@ -1,5 +1,7 @@
 """The weights that all calls share."""
 
+import math
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from mindpace.articulation.choice import choose
 from mindpace.articulation.voice import Voice
 from mindpace.core.clock import RATE
-from mindpace.core.conversation import Message
+from mindpace.core.conversation import Message, Token
 from mindpace.core.steps import finish
 from mindpace.core.thinking import Mode
 from mindpace.formulation import backends
@@ -23,6 +25,8 @@ from mindpace.runtime.config import Config
 from mindpace.runtime.speaker import Speaker
 from mindpace.runtime.vad import Detector, Silero
 
+TIMED_PASSES = 5
+
 
 @dataclass(frozen=True)
 class Brains:
@@ -34,32 +38,43 @@ class Brains:
     """If there is one, it writes the replies, and `language_model` only judges the end of a turn."""
     paced: bool = False
     ears: Ears | None = None
+    token_seconds: float = 0
+    """How long this machine takes to write a token; 0 if that is not known."""
 
     def think_mode(self, chosen: Mode | None) -> Mode:
         return chosen or ("speak-first" if self.paced else "off")
 
 
-def load_brains(config: Config) -> Brains:
+def load_brains(config: Config, language_model: LanguageModel | None = None) -> Brains:
     """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay."""
     choice = choose(config.voice)  # A wrong name fails before any download.
     checkpoint, server = find(config.model), _server(config)
-    language_model = backends.load(checkpoint, config.threads, config.precision, config.device)
+    language_model = language_model or backends.load(checkpoint, config.threads, config.precision, config.device)
     voice = choice.load(config.threads, config.device)
     recogniser = load_recogniser(config.recogniser, config.threads)
     frames_are_read = server is None or config.llm_audio == "prompt_embeds"
     ears = ears_for(checkpoint, language_model, config.threads, config.hear) if frames_are_read else None
     paced = checkpoint.description.paced and server is None
-    brains = Brains(Silero(), recogniser, language_model, voice, server, paced, ears)
     audio = np.concatenate([spoken.audio for spoken in Speaker(voice, RATE).read(["Is everything ready?"])])
-    heard = finish(brains.recogniser.transcribe(audio, Transcript()))
+    heard = finish(recogniser.transcribe(audio, Transcript()))
     prompt = Prompter(language_model.chat, language_model.capacity, config.history_tokens).build(
         config.instructions, [Message("", "user", heard.text)]
     )
-    finish(Cache(language_model).follow({"speaker": Text(prompt.tokens, [len(prompt.tokens) - 1])}))
+    token_seconds = _time_token(language_model, prompt.tokens)
     vocabulary(language_model.chat)
     if ears:
         ears.frames(audio, words=True)
-    return brains
+    return Brains(Silero(), recogniser, language_model, voice, server, paced, ears, 0 if server else token_seconds)
+
+
+def _time_token(model: LanguageModel, prompt: list[Token]) -> float:
+    """The quickest of a few passes, since other work on the machine can only slow one."""
+    cache, quickest = Cache(model), math.inf
+    for _ in range(TIMED_PASSES):  # The first reads the whole prompt, and the others its last token again.
+        began = time.monotonic()
+        finish(cache.follow({"speaker": Text(prompt, [len(prompt) - 1])}))
+        quickest = min(quickest, time.monotonic() - began)
+    return quickest
 
 
 def _server(config: Config) -> Server | None:

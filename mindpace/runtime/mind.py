@@ -8,11 +8,11 @@ from mindpace.core.conversation import Message
 from mindpace.core.tools import Offer
 from mindpace.errors import MindpaceError
 from mindpace.formulation import ending
-from mindpace.formulation.cache import Cache, Text
+from mindpace.formulation.cache import Cache, Lanes, Text
 from mindpace.formulation.decode import Source
 from mindpace.formulation.forethought import Forethought, whole_clauses
 from mindpace.formulation.language_model import Logits
-from mindpace.formulation.local_source import LocalSource
+from mindpace.formulation.local_source import Choose, LocalSource, likeliest
 from mindpace.formulation.prompt import Prompt, Prompter
 from mindpace.formulation.question import Question
 from mindpace.formulation.writer import Writer
@@ -31,15 +31,27 @@ class Reading:
 
 
 class Mind:
-    def __init__(self, brains: Brains, config: Config, wake: Callable[[], None] = lambda: None) -> None:
-        """`wake` is called, from another thread, when a remote model has sent something."""
+    def __init__(
+        self,
+        brains: Brains,
+        config: Config,
+        wake: Callable[[], None] = lambda: None,
+        cache: Lanes | None = None,
+        choose: Choose = likeliest,
+    ) -> None:
+        """`wake` is called, from another thread, when a remote model has sent something.
+
+        Training brings a `cache` that many replies share, and draws each token by lot.
+        """
+        self._choose = choose
         self._model = brains.language_model
         self._server = brains.server
         self._wake = wake
         self._thought_tokens = config.thought_tokens
-        self._cache = Cache(self._model)
+        self._cache = cache or Cache(self._model)
         self._prompter = Prompter(self._model.chat, self._model.capacity, config.history_tokens)
         self._forethought = Forethought(config.thought_tokens)
+        self.token_seconds = brains.token_seconds
         self.speculates = self._server is None or config.llm_speculate
 
     def prepare(self, question: Question, turn: Message, *, trim: bool) -> Generator[None, None, None]:
@@ -76,4 +88,4 @@ class Mind:
 
     def _local(self, prompt: Prompt, offer: Offer) -> LocalSource:
         room = self._model.capacity - len(prompt.tokens)
-        return LocalSource(self._model.chat, self._cache, prompt.tokens, room, offer)
+        return LocalSource(self._model.chat, self._cache, prompt.tokens, room, offer, choose=self._choose)

@@ -58,8 +58,9 @@ class Reply:
         self.request = request
         self._mind = mind
         controls = Controls(pace=request.speed)
-        self._speaker = Speaker(voice, request.rate, request.voice, controls) if request.rate else None
-        self._writer: Writer | None = None
+        rate = request.rate
+        self._speaker = Speaker(voice, rate, request.voice, controls, mind.token_seconds) if rate else None
+        self.writer: Writer | None = None
         self._idle_since: float | None = None
         self._closed = False
         # Set by the event loop.
@@ -73,13 +74,13 @@ class Reply:
     def deadline(self, now: float) -> float:
         if "prefill" in self.reached and not self.released and not self._mind.speculates:
             return math.inf
-        if self._writer and self._idle_since and now - self._idle_since < RECHECK_SECONDS and not self._writer.ready():
+        if self.writer and self._idle_since and now - self._idle_since < RECHECK_SECONDS and not self.writer.ready():
             return math.inf
         if self._speaker is None:
             return now + TEXT_SLACK if self.released or not self.output_tokens else math.inf
         buffered = self._speaker.seconds - self.played
         if not self.released:
-            thinking = self._writer is not None and self._writer.thinking
+            thinking = self.writer is not None and self.writer.thinking
             return now + START_SLACK + buffered if buffered < LOW_SECONDS or thinking else math.inf
         if not self._speaker.seconds:
             return now + START_SLACK
@@ -91,7 +92,7 @@ class Reply:
         self.input_tokens = len(reading.prompt.tokens)
         self._reach("prefill")
         yield reading.ending
-        writer = self._writer = self._mind.writer(reading)
+        writer = self.writer = self._mind.writer(reading)
         if self._closed:
             writer.close()
         yield from self._speak(writer, self._speaker) if self._speaker else self._type(writer)
@@ -99,8 +100,8 @@ class Reply:
     def close(self) -> None:
         """From any thread: nothing more is wanted, so a remote model can stop."""
         self._closed = True
-        if self._writer:
-            self._writer.close()
+        if self.writer:
+            self.writer.close()
 
     def _type(self, writer: Writer) -> Generator[Output, None, None]:
         while not writer.done:

@@ -17,6 +17,8 @@ from mindpace.core.speakable import Word, spoken_text
 from mindpace.core.styles import NEUTRAL, Controls
 
 FIRST_LETTERS = 6  # A shorter opening would be over before the next phrase is ready.
+# A slow model's opening is longer, so that it lasts while some 28 more tokens are written.
+SLOW_TOKEN_SECONDS, LETTERS_PER_TOKEN_SECOND, MOST_FIRST_LETTERS = 0.025, 400, 24
 FIRST_SECONDS = 0.2
 LATER_SECONDS = 0.8
 LOW_SECONDS = 0.4  # With less than this to play, prosody gives way to keeping up.
@@ -32,8 +34,15 @@ class Spoken:
 
 
 class Speaker:
-    def __init__(self, voice: Voice, rate: int, name: str = "", controls: Controls = NEUTRAL) -> None:
-        """A `name` that the voice does not know means its default speaker. Style tags work on top of `controls`."""
+    def __init__(
+        self, voice: Voice, rate: int, name: str = "", controls: Controls = NEUTRAL, token_seconds: float = 0
+    ) -> None:
+        """A `name` that the voice does not know means its default speaker. Style tags work on top of `controls`.
+
+        `token_seconds` is how long the language model takes over a token.
+        """
+        covering = min(token_seconds * LETTERS_PER_TOKEN_SECOND, MOST_FIRST_LETTERS)
+        self._first_letters = covering if token_seconds > SLOW_TOKEN_SECONDS else FIRST_LETTERS
         self._speech = voice.begin(name if name in voice.speakers else voice.speakers[0])
         self._controls = controls
         self._voice_rate = voice.rate
@@ -66,7 +75,7 @@ class Speaker:
 
     def plan(self, played: float) -> bool:
         """Plan one more phrase, if it is time to."""
-        if not self._planned and not self._closed and _too_short(self._script.waiting):
+        if not self._planned and not self._closed and _too_short(self._script.waiting, self._first_letters):
             return False
         phrase, style = self._script.take(hurry=self.planned_seconds - played < LOW_SECONDS)
         if not phrase:
@@ -118,9 +127,9 @@ class Speaker:
         ]
 
 
-def _too_short(words: list[Word]) -> bool:
+def _too_short(words: list[Word], fewest: float) -> bool:
     letters = sum(map(str.isalpha, spoken_text(words)))
-    return letters < FIRST_LETTERS and not any(word.ends_sentence or word.spoken.endswith(",") for word in words)
+    return letters < fewest and not any(word.ends_sentence or word.spoken.endswith(",") for word in words)
 
 
 def _spoken_count(word: Word) -> int:

@@ -1,13 +1,15 @@
 """The formulation brain that a recipe starts from."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from mindpace.errors import MindpaceError
-from mindpace.formulation.checkpoint import Checkpoint, find
+from mindpace.formulation.checkpoint import Checkpoint, Lora, find
 from mindpace.formulation.network import Network
 from mindpace.training.run import Run
+from mindpace.training.settings import LoopSettings
 
 
 def starting_checkpoint(run: Run[Any], default: str) -> Checkpoint:
@@ -20,8 +22,26 @@ def starting_checkpoint(run: Run[Any], default: str) -> Checkpoint:
     return checkpoint
 
 
-def starting_network(run: Run[Any], default: str) -> Network:
-    checkpoint = starting_checkpoint(run, default)
-    dtype = torch.bfloat16 if run.settings.precision == "bf16" else torch.float32
+def starting_network(run: Run[Any], default: str, lora: Lora | None = None) -> Network:
+    return network_for(run, starting_checkpoint(run, default), run.settings, lora)
+
+
+def network_for(run: Run[Any], checkpoint: Checkpoint, settings: LoopSettings, lora: Lora | None) -> Network:
+    """It gets this `lora` if it has none yet."""
+    dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
     # On a CPU, the fused attention's backward pass takes twice as long as the plain one's.
-    return Network(checkpoint, dtype, "eager" if run.device.type == "cpu" else "sdpa").to(run.device)
+    network = Network(checkpoint, dtype, "eager" if run.device.type == "cpu" else "sdpa")
+    if lora and not network.description.lora:
+        network.add_lora(lora)
+    return network.to(run.device)
+
+
+def exporter(run: Run[Any], network: Network, stage: str) -> Callable[[], None]:
+    """The run's folder gets the latest model. A named stage also keeps its own, to serve, score or start from."""
+
+    def export() -> None:
+        network.save(run.out)
+        if stage != "train":
+            network.save(run.out / stage)
+
+    return export

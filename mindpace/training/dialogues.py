@@ -1,7 +1,7 @@
 """Turns rows into lessons, with the prompts that serving builds, and lessons into packs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mindpace.core.conversation import Message
@@ -27,6 +27,13 @@ def instructions_of(row: Row) -> str:
 
 def prompt_for(chat: ChatFormat, capacity: int, row: Row, before: Sequence[Message]) -> Prompt:
     return Prompter(chat, capacity, capacity).build(instructions_of(row), before)
+
+
+def replies(chat: ChatFormat, capacity: int, row: Row) -> Iterator[tuple[Prompt, Turn]]:
+    """Each of the assistant's turns, with its prompt."""
+    for index, turn in enumerate(row.dialogue):
+        if turn.role == "assistant":
+            yield prompt_for(chat, capacity, row, [earlier.as_message() for earlier in row.dialogue[:index]]), turn
 
 
 def reply_tokens(chat: ChatFormat, turn: Turn) -> list[int]:

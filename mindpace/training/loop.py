@@ -9,13 +9,13 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import set_seed
+from accelerate.utils import gather_object, set_seed
 from torch import Tensor, nn
 
 from mindpace.errors import MindpaceError
 from mindpace.training import journal, state
 from mindpace.training.batches import batches
-from mindpace.training.progress import Figures, StageLog
+from mindpace.training.progress import Figures, StageLog, averaged
 from mindpace.training.run import Run
 from mindpace.training.settings import LoopSettings
 
@@ -26,11 +26,12 @@ def fit(
     run: Run[Any],
     model: nn.Module,
     examples: Sequence[Example],
-    loss: Callable[[nn.Module, list[Example]], Mapping[str, Tensor]],
+    loss: Callable[[nn.Module, list[Any]], Mapping[str, Tensor]],
     *,
     evaluate: Callable[[], Mapping[str, float]],
     export: Callable[[], None] | None = None,
     length: Callable[[Example], int] | None = None,
+    explore: Callable[[list[Example]], tuple[Sequence[list[Any]], Figures]] | None = None,
     stage: str = "train",
     settings: LoopSettings | None = None,
 ) -> None:
@@ -38,6 +39,8 @@ def fit(
 
     `loss` gives means over its examples: "loss" is minimised, and all are logged. At each checkpoint, `evaluate` gives
     held-out figures and `export` writes what serving loads. With `length`, a batch holds examples of like length.
+    `explore` turns this process's share of a batch into what `loss` gets, as one list for each of the step's updates,
+    and into figures to log.
     """
     settings, accelerator = settings or run.settings, run.accelerator
     if min(len(examples), settings.batch_size) < accelerator.num_processes:
@@ -66,9 +69,13 @@ def fit(
             log.write(0, held_out(0))
         for step in range(saved + 1, settings.steps + 1):
             set_seed(_seed(run.seed, stage, step, accelerator.process_index))
-            figures = learner.step([examples[index] for index in next(order)], learning_rate(settings, step))
+            batch = next(order)
+            mine = [examples[index] for index in batch[accelerator.process_index :: accelerator.num_processes]]
+            updates, found = explore(mine) if explore else ([mine], {})
+            share = len(mine) / len(batch) * accelerator.num_processes  # Processes are averaged.
+            figures = averaged([learner.update(each, share, learning_rate(settings, step)) for each in updates])
             require_finite("the loss or its gradient", figures.values(), step)
-            log.add(step, figures)
+            log.add(step, figures | (averaged(gather_object([found])) if explore else {}))
             if step % settings.checkpoint_every == 0 or step == settings.steps:
                 require_finite("a weight", (weight.detach().abs().max().item() for weight in learner.weights), step)
                 log.write(step, held_out(step))
@@ -119,15 +126,14 @@ class _Learner(Generic[Example]):
         ]
         self.optimiser = accelerator.prepare(torch.optim.AdamW(groups, betas=settings.betas, fused=True))
 
-    def step(self, batch: list[Example], rate: float) -> Figures:
+    def update(self, mine: list[Example], weight: float, rate: float) -> Figures:
         accelerator, settings = self._accelerator, self._settings
-        mine = batch[accelerator.process_index :: accelerator.num_processes]
         size = settings.micro_batch_size or len(mine)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=accelerator.device))
         self._model.train()
         for start in range(0, len(mine), size):
             part = mine[start : start + size]
-            share = len(part) / len(batch) * accelerator.num_processes  # Processes are averaged.
+            share = len(part) / len(mine) * weight
             with accelerator.no_sync(self._model) if start + size < len(mine) else nullcontext():
                 with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=settings.precision == "bf16"):
                     means = self._loss(self._model, part)
@@ -139,5 +145,6 @@ class _Learner(Generic[Example]):
             group["lr"] = rate
         self.optimiser.step()
         self.optimiser.zero_grad()
+        self._model.eval()
         figures = {name: accelerator.reduce(total, "mean").item() for name, total in totals.items()}
         return figures | {"gradient_norm": norm.item(), "learning_rate": rate}

@@ -7,9 +7,9 @@ from itertools import chain, repeat
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mindpace.core.conversation import Token
+from mindpace.formulation.language_model import Mask
 
 PADDING = 32  # A CPU builds its matrix kernels anew for each length that it has not seen.
 
@@ -44,13 +44,33 @@ class Tree:
         nodes = self.add([*lesson.given, *lesson.learnt[:-1]])
         return list(zip(nodes[len(lesson.given) - 1 :], lesson.learnt, strict=True))
 
+    def twin(self, node: int) -> int:
+        """A new leaf with the same path."""
+        self.tokens.append(self.tokens[node])
+        self._parents.append(self._parents[node])
+        return len(self.tokens) - 1
+
+    def visible(self, start: int, stop: int) -> Mask:
+        """[stop - start, stop]: the nodes on each one's path from the root. Padding past the last sees only itself."""
+        visible = np.eye(stop - start, stop, start, dtype=bool)
+        for row, parent in zip(visible, self._parents[start:stop], strict=False):
+            if parent >= start:
+                row |= visible[parent - start]
+            while 0 <= parent < start:
+                row[parent], parent = True, self._parents[parent]
+        return visible
+
+    def log_probs(self, network: nn.Module, steps: Sequence[tuple[int, int]], temperature: float = 1) -> Tensor:
+        """Of each token after its node."""
+        nodes, labels = zip(*steps, strict=True)
+        rows = {node: row for row, node in enumerate(dict.fromkeys(nodes))}
+        logits = self.logits(network, list(rows))
+        return (logits / temperature).log_softmax(-1)[[rows[node] for node in nodes], list(labels)]
+
     def logits(self, network: nn.Module, nodes: Sequence[int]) -> Tensor:
         """[nodes, vocabulary]. A token sees only those on its path from the root."""
         tokens = [*self.tokens, *[0] * (-len(self.tokens) % PADDING)]
-        visible = np.eye(len(tokens), dtype=bool)
-        for node, parent in enumerate(self._parents):
-            if parent >= 0:
-                visible[node] |= visible[parent]
+        visible = self.visible(0, len(tokens))
         wanted = [*nodes, *[0] * (-len(nodes) % PADDING)]
         logits: Tensor = network(tokens, (visible.sum(axis=1) - 1).tolist(), visible, wanted)
         return logits[: len(nodes)]
@@ -62,7 +82,12 @@ def cross_entropy(network: nn.Module, lessons: Sequence[Lesson]) -> Tensor:
     weights: dict[tuple[int, int], float] = {}
     for lesson in lessons:
         weights |= dict(zip(tree.teach(lesson), chain(lesson.weights, repeat(1.0)), strict=False))
-    nodes, labels = zip(*weights, strict=True)
-    logits = tree.logits(network, nodes)
-    losses = functional.cross_entropy(logits, torch.as_tensor(labels, device=logits.device), reduction="none")
+    losses = -tree.log_probs(network, list(weights))
     return (losses * losses.new_tensor(list(weights.values()))).mean()
+
+
+def summed_log_probs(network: nn.Module, lessons: Sequence[Lesson]) -> Tensor:
+    """[lessons]: the log-probability of all that each teaches."""
+    tree = Tree()
+    log_probs = tree.log_probs(network, [step for lesson in lessons for step in tree.teach(lesson)])
+    return torch.stack([part.sum() for part in log_probs.split([len(lesson.learnt) for lesson in lessons])])

@@ -1,6 +1,6 @@
 """Shows how a stage is going."""
 
-from statistics import fmean
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from rich.console import Console
@@ -10,6 +10,17 @@ from mindpace.training import journal
 from mindpace.training.run import Run
 
 Figures = dict[str, float]
+
+
+def averaged(many: Sequence[Mapping[str, float | None]]) -> Figures:
+    """Each figure's mean over those that have it."""
+    values: dict[str, list[float]] = {}
+    for figures in many:
+        for name, value in figures.items():
+            if value is not None:
+                values.setdefault(name, []).append(value)
+    # `fmean` would raise for infinities of both signs, which the loop must get to see.
+    return {name: sum(each) / len(each) for name, each in values.items()}
 
 
 class StageLog:
@@ -40,9 +51,7 @@ class StageLog:
 
     def write(self, step: int, held_out: Figures) -> None:
         """One row: the means of the steps since the last one."""
-        steps, self._unwritten = self._unwritten, []
-        names = dict.fromkeys(name for figures in steps for name in figures)
-        row = {name: fmean(figures[name] for figures in steps if name in figures) for name in names} | held_out
+        row, self._unwritten = averaged(self._unwritten) | held_out, []
         if self._main:
             journal.append(self._run.out, {"stage": self._stage, "step": step} | row)
         self._run.accelerator.log({f"{self._stage}/{name}": value for name, value in row.items()}, step=step)

@@ -12,6 +12,10 @@ RECIPES = {
     "voice": "mindpace.training.voice.recipe",
     "align": "mindpace.training.align.recipe",
     "pace": "mindpace.training.pace.recipe",
+    "grpo": "mindpace.training.grpo.recipe",
+    "rlhf": "mindpace.training.rlhf.recipe",
+    "reward-model": "mindpace.training.reward_model.recipe",
+    "judge": "mindpace.training.judge.recipe",
 }
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -86,6 +86,8 @@ class Row(Strict):
     accepted: tuple[Answer, ...] = ()
     """Other answers that are as right."""
     choices: tuple[Answer, ...] = ()
+    rubric: str = ""
+    """What a judge is to compare replies by."""
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -132,6 +134,17 @@ def read_rows(path: Path, check: Callable[[Row], None] = lambda row: None) -> li
     if not rows:
         raise MindpaceError(f"{path} holds no rows" + (" in .jsonl files" if path.is_dir() else ""))
     return rows
+
+
+def divided(rows: Sequence[Row], most: int) -> tuple[list[Row], list[Row]]:
+    """For training, and at most so many for validation. If none is marked for that, every tenth serves."""
+    train, validation = ([row for row in rows if (row.split or "train") == split] for split in ("train", "validation"))
+    if not validation:
+        spared = range(9, min(len(train), 10 * most), 10)
+        train, validation = [row for at, row in enumerate(train) if at not in spared], [train[at] for at in spared]
+    if not train:
+        raise MindpaceError("there are no rows for training")
+    return train, validation[:most]
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:

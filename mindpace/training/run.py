@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
+from typing import Any, Generic
 
 import torch
 from accelerate import Accelerator, PartialState
@@ -51,6 +51,9 @@ class Run(Generic[Settings]):
     @property
     def device(self) -> torch.device:
         return torch.device(self.accelerator.device)
+
+
+AnyRun = Run[Any]
 
 
 def execute(

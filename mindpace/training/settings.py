@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from mindpace.errors import MindpaceError
 
@@ -12,9 +12,20 @@ Size = Literal["tiny", "cpu", "paper"]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
-class LoopSettings(BaseModel):
+def _without_credentials(address: str) -> str:
+    if "://" in address and "@" in address:
+        raise ValueError("run.json would keep the credentials in this address, so give them in the environment")
+    return address
+
+
+Address = Annotated[str, AfterValidator(_without_credentials)]
+
+
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+
+class LoopSettings(Section):
     steps: int = Field(ge=1)
     batch_size: int = Field(16, ge=1)
     """Examples in a step, over all processes."""

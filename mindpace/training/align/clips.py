@@ -62,9 +62,12 @@ def unanswered(row: Row) -> Sequence[Turn]:
     return before[max((index + 1 for index, turn in enumerate(before) if turn.role == "assistant"), default=0) :]
 
 
+def is_spoken(row: Row) -> bool:
+    return any(turn.audio for turn in unanswered(row))
+
+
 def check(row: Row) -> None:
-    answered = row.messages[-1].role == "assistant" and any(turn.audio for turn in unanswered(row))
-    if row.split != "test" and not answered:
+    if row.split != "test" and not (row.messages[-1].role == "assistant" and is_spoken(row)):
         raise MindpaceError("a row must end in the assistant's reply to a turn with audio")
 
 

@@ -22,6 +22,12 @@ def read_questions(data: str, split: Split = "test") -> list[Row]:
     return rows
 
 
+def reference_of(row: Row) -> str:
+    """A right reply: the row's own, or else its answer. Empty if it has neither."""
+    last = row.messages[-1]
+    return (last.content.strip() if last.role == "assistant" else "") or row.answer or ""
+
+
 def asked(row: Row) -> tuple[Turn, ...]:
     """The dialogue that the model gets. A last message of the assistant's is a reference, and is held back."""
     return row.dialogue[:-1] if row.dialogue[-1].role == "assistant" else row.dialogue

@@ -25,6 +25,7 @@ class LatencySource:
         self.feed = _feed(origin, self.window)
         self.name = str(self.feed.path if isinstance(self.feed, Tail) else self.feed.broker)
         """Unlike `origin`, this holds no credentials."""
+        self.is_live = isinstance(self.feed, Subscriber)
         self._refresh_seconds = refresh_seconds
         self._model: CostModel | None = None
         self._fitted = threading.Event()

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mindpace.training.rows import Split
+from mindpace.training.rows import Row, Split
 
 # Each task's answers, and the reply that gives each. Replies start alike, so that their form is soon learnt.
 TASKS = {
@@ -14,6 +14,22 @@ TASKS = {
     "noise": {"noisy": "It sounds noisy.", "clean": "It sounds clean."},
     "speakers": {"one": "It sounds like one speaker.", "two": "It sounds like two speakers."},
 }
+REASONS = {
+    "fast": "The syllables come in quick succession.",
+    "slow": "The syllables are drawn out.",
+    "high": "The pitch stays high.",
+    "low": "The pitch stays low.",
+    "noisy": "There is a hiss or rumble behind the voice.",
+    "clean": "It is quiet behind the voice.",
+    "one": "The timbre and pitch stay the same.",
+    "two": "The timbre and pitch change between sentences.",
+}
+
+
+def reasoned(row: Row) -> Row:
+    """With a thought that is written from its answer."""
+    reply = row.messages[-1].model_copy(update={"thought": REASONS[row.answers[0]]})
+    return row.model_copy(update={"messages": (*row.messages[:-1], reply)})
 
 
 def texts(task: str | None, split: Split) -> list[str]:

@@ -31,15 +31,12 @@ CANNOT = re.compile(r"\bI (?:can't|cannot|don't have|have no|am not able|'m not 
 
 
 def build(problem_count: int, toolsets: int, conversations: int, random: Random, *, held_out: bool) -> list[Row]:
-    def share(source: Sequence[T]) -> list[T]:
-        return [each for index, each in enumerate(source) if (index % HELD_OUT == 0) == held_out]
-
-    templates = share(problems.templates())
-    tools = [json.loads(line) for line in share(lines_of("tools"))]
-    dialogues = list(filter(_is_full, map(_conversation, share(lines_of("conversation")))))
+    templates = _share(problems.templates(), held_out)
+    tools = [json.loads(line) for line in _share(lines_of("tools"), held_out)]
+    dialogues = written_dialogues(held_out=held_out)
     # With tools at hand, "I can't do that" may be the wrong answer.
     plain = [row for row in dialogues if len(row.messages) == 2 and not CANNOT.search(row.messages[1].content)]
-    drawn = [problems.draw(template, random) for template in _take(templates, problem_count, random)]
+    drawn = word_problems(problem_count, random, held_out=held_out)
     # History holds no thoughts, so the model must learn to think after replies that seem to have needed none.
     drawn = [_after(random.choice(plain), row) if random.random() < AFTER_TALK else row for row in drawn]
     rows = _take(dialogues, conversations, random)
@@ -61,6 +58,23 @@ def build(problem_count: int, toolsets: int, conversations: int, random: Random,
         instructions = random.choice(INSTRUCTIONS)
         rows += [_within(row, instructions).model_copy(update=shared) for row in _chained(distinct, FOLLOWS, random)]
     return rows
+
+
+def sample(problem_count: int, toolsets: int, conversations: int, random: Random) -> list[Row]:
+    """A few held-out rows of each kind that such a mix has."""
+    return build(min(problem_count, 8), min(toolsets, 3), min(conversations, 10), random, held_out=True)
+
+
+def word_problems(count: int, random: Random, *, held_out: bool) -> list[Row]:
+    return [problems.draw(each, random) for each in _take(_share(problems.templates(), held_out), count, random)]
+
+
+def written_dialogues(*, held_out: bool) -> list[Row]:
+    return list(filter(_is_full, map(_conversation, _share(lines_of("conversation"), held_out))))
+
+
+def _share(source: Sequence[T], held_out: bool) -> list[T]:
+    return [each for index, each in enumerate(source) if (index % HELD_OUT == 0) == held_out]
 
 
 def _chained(rows: Sequence[Row], share: float, random: Random) -> list[Row]:

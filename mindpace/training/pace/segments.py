@@ -9,7 +9,8 @@ from mindpace.core.speakable import WordStream
 from mindpace.core.thinking import known_numbers
 from mindpace.formulation.chat import ChatFormat
 from mindpace.formulation.markup import Lead
-from mindpace.training.dialogues import prompt_for, reply_tokens
+from mindpace.formulation.prompt import Prompt
+from mindpace.training.dialogues import replies, reply_tokens
 from mindpace.training.packing import Lesson
 from mindpace.training.rows import Row, Turn
 
@@ -23,18 +24,19 @@ DECISION, SUM = 4.0, 2.5
 
 
 def lessons(chat: ChatFormat, capacity: int, row: Row, random: Random) -> list[Lesson]:
-    taught = []
-    for index, turn in enumerate(row.dialogue):
-        if turn.role == "assistant":
-            before = [earlier.as_message() for earlier in row.dialogue[:index]]
-            prompt = prompt_for(chat, capacity, row, before).tokens
-            whole = reply_tokens(chat, turn)
-            taught.append(Lesson(prompt, whole, _weights(chat, turn, whole)))
-            taught += [
-                Lesson([*prompt, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_reply])
-                for lead, segment in segments(turn, [message.text for message in before], random)
-            ]
-    return taught
+    return [each for prompt, turn in replies(chat, capacity, row) for each in lessons_of(chat, prompt, turn, random)]
+
+
+def lessons_of(chat: ChatFormat, prompt: Prompt, turn: Turn, random: Random) -> list[Lesson]:
+    """The whole turn, and then its segments."""
+    whole = reply_tokens(chat, turn)
+    return [
+        Lesson(prompt.tokens, whole, _weights(chat, turn, whole)),
+        *(
+            Lesson([*prompt.tokens, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_reply])
+            for lead, segment in segments(turn, [message.text for message in prompt.messages], random)
+        ),
+    ]
 
 
 def _weights(chat: ChatFormat, turn: Turn, tokens: list[int]) -> list[float]:
@@ -49,7 +51,7 @@ def segments(turn: Turn, before: Sequence[str], random: Random) -> list[tuple[Le
     if not turn.thought or not turn.content.strip() or turn.call:
         return []
     steps = turn.thought.strip().splitlines()
-    *early, answer = _sentences(turn.content)
+    *early, answer = sentences(turn.content)
     rest = " ".join([*early[1:], answer])
     early = [*early[:1], *turn.meanwhile] if turn.meanwhile else early
 
@@ -69,9 +71,9 @@ def segments(turn: Turn, before: Sequence[str], random: Random) -> list[tuple[Le
     return found
 
 
-def _sentences(text: str) -> list[str]:
-    stream, sentences = WordStream(), [""]
+def sentences(text: str) -> list[str]:
+    stream, found = WordStream(), [""]
     for word in [*stream.feed(text), *stream.close()]:
-        sentences[-1] += word.written
-        sentences += [""] * word.ends_sentence
-    return [sentence.strip() for sentence in sentences if sentence.strip()]
+        found[-1] += word.written
+        found += [""] * word.ends_sentence
+    return [sentence.strip() for sentence in found if sentence.strip()]

@@ -50,7 +50,11 @@ class HumanReference(Stored):
 
 def acoustic_reward(audio: Samples, human: HumanReference | None = None) -> float:
     """exp(`acoustic_score`), and 0 for audio without a voice."""
-    prosody = measure_prosody(audio)
+    return prosody_reward(measure_prosody(audio), human)
+
+
+def prosody_reward(prosody: Prosody | None, human: HumanReference | None = None) -> float:
+    """The same, for audio that has been measured."""
     return math.exp(acoustic_score(prosody, human)) if prosody else 0.0
 
 

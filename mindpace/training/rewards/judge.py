@@ -3,7 +3,8 @@
 import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,21 +12,25 @@ from mindpace.audio import Samples
 from mindpace.audio.files import wav_bytes
 from mindpace.clients.terminal import printable
 from mindpace.core.clock import RATE
-from mindpace.core.conversation import Message
+from mindpace.core.conversation import Message, Token
 from mindpace.core.steps import finish
+from mindpace.errors import MindpaceError
 from mindpace.formulation import backends
 from mindpace.formulation.cache import Cache
+from mindpace.formulation.chat import ChatFormat
 from mindpace.formulation.checkpoint import find
+from mindpace.formulation.choices import Precision
 from mindpace.formulation.decode import Source
 from mindpace.formulation.language_model import LanguageModel
 from mindpace.formulation.local_source import LocalSource
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.question import Question
 from mindpace.formulation.remote import RemoteServer
-from mindpace.runtime.config import Config
+from mindpace.runtime.config import Config, load_config
 from mindpace.runtime.engine import RECHECK_SECONDS
 from mindpace.training.rewards.prompting import Prompts
 from mindpace.training.rewards.verdicts import after_label, unused_label
+from mindpace.training.settings import Address, Section
 
 T = TypeVar("T")
 
@@ -60,15 +65,8 @@ class Judge:
 
         The prompt gets every text as a quoted string on one line. A server that takes audio gets the clips, in order.
         """
-        turns = [(message.role, _quoted(_said(message))) for message in history]
-        fields = {name: None if text is None else _quoted(text) for name, text in texts.items()}
-        label = unused_label([*(said for _, said in turns), *filter(None, fields.values())])
-        messages = (
-            *(Message("", "user", "", audio=wav_bytes(clip, RATE)) for clip in clips),
-            Message("", "user", self._prompts.render(prompt, label=label, history=turns, **fields)),
-        )
-        question = Question(self._prompts.render("system"), messages, think="full" if self._think else "off")
-        self.last_written = self._write(question, label)
+        question, label = posed(self._prompts, prompt, history, clips, **texts)
+        self.last_written = self._write(replace(question, think="full" if self._think else "off"), label)
         verdict = read(after_label(label, self.last_written))
         self.asked += 1
         self.unparsable += verdict is None
@@ -96,9 +94,27 @@ class Judge:
         if isinstance(model, RemoteServer):
             return model.source(question, self._woken.set)
         assert self._cache
-        prompt = Prompter(model.chat, model.capacity, model.capacity).build(question.system, question.messages[-1:])
-        tokens = [*prompt.tokens, *model.chat.encode(opening)]
+        tokens = verdict_prompt(model.chat, model.capacity, question, opening)
         return LocalSource(model.chat, self._cache, tokens, model.capacity - len(tokens), question.offer)
+
+
+def posed(
+    prompts: Prompts, prompt: str, history: Sequence[Message], clips: Sequence[Samples] = (), **texts: str | None
+) -> tuple[Question, str]:
+    """The question for a judge, and the label that its verdict must follow."""
+    turns = [(message.role, _quoted(_said(message))) for message in history]
+    fields = {name: None if text is None else _quoted(text) for name, text in texts.items()}
+    label = unused_label([*(said for _, said in turns), *filter(None, fields.values())])
+    messages = (
+        *(Message("", "user", "", audio=wav_bytes(clip, RATE)) for clip in clips),
+        Message("", "user", prompts.render(prompt, label=label, history=turns, **fields)),
+    )
+    return Question(prompts.render("system"), messages), label
+
+
+def verdict_prompt(chat: ChatFormat, capacity: int, question: Question, opening: str) -> list[Token]:
+    prompt = Prompter(chat, capacity, capacity).build(question.system, question.messages[-1:])
+    return [*prompt.tokens, *chat.encode(opening)]
 
 
 @contextmanager
@@ -114,6 +130,24 @@ def open_judge(config: Config, prompts: Path | str | None = None) -> Iterator[Ju
         model = backends.load(find(config.model), config.threads, config.precision, config.device)
         with closing(Judge(model, own, think=think)) as judge:
             yield judge
+
+
+class JudgeChoice(Section):
+    """A recipe's judge. A server's key comes from MINDPACE_LLM_KEY."""
+
+    model: str = ""
+    """A local model, or with `url` the name that the server knows."""
+    url: Address = ""
+    precision: Precision | None = None
+    think: bool = False
+    prompts: str = ""
+
+    def open(self) -> AbstractContextManager[Judge]:
+        if not (self.model or self.url):
+            raise MindpaceError("this reward needs a judge: set its judge.model or judge.url")
+        where = {"llm_url": self.url, "llm_model": self.model or None} if self.url else {"model": self.model}
+        config = load_config(None, **where, precision=self.precision, think="full" if self.think else "off")
+        return open_judge(config.model_copy(update={"llm_url": self.url or None}), self.prompts or None)
 
 
 def _said(message: Message) -> str:

@@ -1,6 +1,7 @@
 """The generative reward: a judge compares a reply with a reference reply."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mindpace.core.conversation import Message
 from mindpace.training.rewards.candidate import Candidate
@@ -22,9 +23,14 @@ def pairwise_reward(
         reply, reference = Candidate(reply.text), Candidate(reference.text)
 
     def compare(first: Candidate, second: Candidate) -> float | None:
-        texts = {"first": first.words, "first_delivery": first.delivery, "rubric": rubric or None}
-        texts |= {"second": second.words, "second_delivery": second.delivery}
+        texts = comparison(first, second, rubric)
         return judge.ask("pairwise", read_preference, history, first.clips + second.clips, **texts)
 
     leading, following = compare(reply, reference), compare(reference, reply)
     return None if leading is None or following is None else (leading + 1 - following) / 2
+
+
+def comparison(first: Candidate, second: Candidate, rubric: str | None) -> dict[str, Any]:
+    """The fields of the prompt."""
+    texts = {"first": first.words, "first_delivery": first.delivery, "rubric": rubric or None}
+    return texts | {"second": second.words, "second_delivery": second.delivery}

@@ -24,6 +24,12 @@ PRESETS = {
 }
 
 
+def preset(name: str) -> Weights:
+    if name not in PRESETS:
+        raise MindpaceError(f"there is no reward preset {name!r}; use {', '.join(PRESETS)}")
+    return PRESETS[name]
+
+
 def total_reward(
     weights: Weights | str, content: float | None, prosody: float | None, latency: float | None
 ) -> float | None:
@@ -31,10 +37,7 @@ def total_reward(
 
     None if a part that has weight is None: a sum of the other parts could not be compared with whole ones.
     """
-    if isinstance(weights, str):
-        if weights not in PRESETS:
-            raise MindpaceError(f"there is no reward preset {weights!r}; use {', '.join(PRESETS)}")
-        weights = PRESETS[weights]
+    weights = preset(weights) if isinstance(weights, str) else weights
     total = 0.0
     for weight, part in zip(astuple(weights), (content, prosody, latency), strict=True):
         if weight:

@@ -1,0 +1,1 @@
+"""The `grpo` recipe: content, prosody and measured latency as rewards."""

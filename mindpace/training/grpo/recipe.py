@@ -1,0 +1,134 @@
+"""Lets the model choose how long to think, what to say and how to say it, for what its callers hear and wait."""
+
+from functools import partial
+from random import Random
+
+from pydantic import Field
+
+from mindpace.articulation.choice import DEFAULT_VOICE
+from mindpace.errors import MindpaceError
+from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, Lora
+from mindpace.training.brain import starting_network
+from mindpace.training.evaluation.questions import reference_of
+from mindpace.training.grpo import cold_start
+from mindpace.training.grpo.cold_start import ColdStart
+from mindpace.training.grpo.reward import RewardSettings, open_reward
+from mindpace.training.grpo.timing import DIRECT, TWO_CORES, open_timing
+from mindpace.training.pace import mix
+from mindpace.training.policy.optimise import PolicySettings, check_question, optimise, roller_for
+from mindpace.training.rows import Row, divided, read_rows
+from mindpace.training.run import Run
+from mindpace.training.settings import Address, Size
+from mindpace.training.tuning import check_length
+
+
+class Settings(PolicySettings):
+    base: str = DEFAULT_MODEL
+    lora: Lora = Lora()
+    voice: str = DEFAULT_VOICE
+    latency_from: Address = Field(TWO_CORES, min_length=1)
+    reward: RewardSettings = RewardSettings()
+    cold_start: ColdStart | None
+    """None for a model that has had one."""
+
+
+SIZES: dict[Size, Settings] = {
+    "tiny": Settings(
+        base="HuggingFaceTB/SmolLM2-135M-Instruct",
+        lora=Lora(rank=4, first_layer=26),
+        steps=2,
+        batch_size=1,
+        group_size=3,
+        max_tokens=12,
+        thought_tokens=12,
+        checks=1,
+        cold_start=ColdStart(steps=2, batch_size=1, pack_tokens=64, problems=2, toolsets=0, conversations=2),
+    ),
+    "cpu": Settings(
+        steps=24,
+        batch_size=4,
+        updates=2,
+        learning_rate=1e-4,
+        final_rate=0.3,
+        betas=(0.9, 0.99),
+        temperature=0.9,
+        precision="bf16",
+        log_every=2,
+        checkpoint_every=12,
+        thought_tokens=72,
+        max_tokens=40,
+        cold_start=ColdStart(
+            steps=170,
+            precision="bf16",
+            batch_size=3,
+            learning_rate=4e-4,
+            final_rate=0.03,
+            betas=(0.9, 0.99),
+            checkpoint_every=57,
+            problems=1100,
+            toolsets=25,
+            conversations=160,
+        ),
+    ),
+    "paper": Settings(
+        base="Qwen/Qwen2.5-Omni-7B",
+        lora=Lora(rank=64, alpha=128),
+        steps=500,
+        batch_size=32,
+        updates=2,
+        learning_rate=1e-5,
+        precision="bf16",
+        checkpoint_every=50,
+        thought_tokens=512,
+        max_tokens=128,
+        checks=128,
+        cold_start=ColdStart(
+            steps=1000,
+            precision="bf16",
+            batch_size=8,
+            learning_rate=1e-4,
+            pack_tokens=1024,
+            problems=20_000,
+            toolsets=4000,
+            conversations=2000,
+        ),
+    ),
+}
+STARTS = SHIPPED
+QUESTIONS = 4000
+
+
+def train(run: Run[Settings]) -> None:
+    settings = run.settings
+    rows, held_out = _questions(run)
+    with open_timing(settings.latency_from) as timing:
+        network = starting_network(run, settings.base, settings.lora)
+        if run.data:
+            read_rows(run.data, check=partial(check_length, network))
+        alone = {"at_once": 1} if settings.latency_from == DIRECT else {}
+        roller = roller_for(network, settings.model_copy(update=alone), voice=settings.voice)
+        with open_reward(settings.reward, timing, roller.brains.recogniser) as reward:
+            if settings.cold_start:
+                cold_start.teach(run, network, [*filter(_is_worked, rows)] if run.data else [], settings.cold_start)
+            optimise(run, network, roller, rows, held_out, reward, settings)
+
+
+def _questions(run: Run[Settings]) -> tuple[list[Row], list[Row]]:
+    settings = run.settings
+    if run.data:
+        return divided(read_rows(run.data, check=partial(_check, settings.reward)), settings.checks)
+    random = Random(f"questions {run.seed}")  # Not the cold start's, whose answers the model has seen.
+    return mix.word_problems(QUESTIONS, random, held_out=False), mix.word_problems(
+        settings.checks, random, held_out=True
+    )
+
+
+def _check(reward: RewardSettings, row: Row) -> None:
+    check_question(row)
+    if reward.weights.content and not (row.answers if reward.content.endswith("match") else reference_of(row)):
+        raise MindpaceError(f"the content reward {reward.content!r} needs the row's answer")
+
+
+def _is_worked(row: Row) -> bool:
+    """Whether it has a reply to learn from, and words for all that was heard."""
+    return row.messages[-1].role == "assistant" and all(turn.content.strip() or not turn.audio for turn in row.messages)

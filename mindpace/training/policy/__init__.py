@@ -1,0 +1,1 @@
+"""Reinforcement learning on the formulation brain: what every recipe with rollouts shares."""

@@ -1,0 +1,1 @@
+"""The `rlhf` recipe, after Step-Audio-R1.5."""
