@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from transformers import AutoConfig
 
 from mindpace.errors import MindpaceError
+from mindpace.formulation.architecture import CONVERTIBLE
+from mindpace.formulation.attention import GROUPED
 from mindpace.formulation.checkpoint import Checkpoint, Lora, find
 from mindpace.formulation.network import Network
 from mindpace.training.run import Run
@@ -29,11 +32,17 @@ def starting_network(run: Run[Any], default: str, lora: Lora | None = None) -> N
 def network_for(run: Run[Any], checkpoint: Checkpoint, settings: LoopSettings, lora: Lora | None) -> Network:
     """It gets this `lora` if it has none yet."""
     dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
-    # On a CPU, the fused attention's backward pass takes twice as long as the plain one's.
-    network = Network(checkpoint, dtype, "eager" if run.device.type == "cpu" else "sdpa")
+    network = Network(checkpoint, dtype, attention_for(checkpoint, run.device.type))
     if lora and not network.description.lora:
         network.add_lora(lora)
     return network.to(run.device)
+
+
+def attention_for(checkpoint: Checkpoint, device: str) -> str:
+    """Ours knows only plain attention. Other architectures may cap their scores, or add to them."""
+    if device != "cpu":
+        return "sdpa"
+    return GROUPED if AutoConfig.from_pretrained(checkpoint.fetch_base()).model_type in CONVERTIBLE else "eager"
 
 
 def exporter(run: Run[Any], network: Network, stage: str) -> Callable[[], None]:

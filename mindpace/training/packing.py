@@ -65,7 +65,8 @@ class Tree:
         nodes, labels = zip(*steps, strict=True)
         rows = {node: row for row, node in enumerate(dict.fromkeys(nodes))}
         logits = self.logits(network, list(rows))
-        return (logits / temperature).log_softmax(-1)[[rows[node] for node in nodes], list(labels)]
+        logits = logits if temperature == 1 else logits / temperature
+        return logits.log_softmax(-1)[[rows[node] for node in nodes], list(labels)]
 
     def logits(self, network: nn.Module, nodes: Sequence[int]) -> Tensor:
         """[nodes, vocabulary]. A token sees only those on its path from the root."""

@@ -11,6 +11,7 @@ from pydantic import Field
 from mindpace.core.styles import STYLES
 from mindpace.core.thoughts import OPEN
 from mindpace.formulation.chat import ChatFormat
+from mindpace.formulation.markup import Lead
 from mindpace.formulation.network import Network
 from mindpace.formulation.prompt import Prompt
 from mindpace.training.dialogues import replies
@@ -22,12 +23,12 @@ from mindpace.training.tuning import COLD_START, TuningSettings, tune
 
 TAGS = [f"[{name}]" for name in STYLES if name != "neutral"]
 TAGGED = (
-    0.15  # The share of replies. With more, a tag would be the likeliest opening before any reward had asked for it.
+    0.15  # The share of replies. With more, a tag would be the likeliest opening before it had earned that.
 )
 # The weights of each form's first token. The worded thought, which `pace` taught, is the longest and stays the habit.
 WORDED, BARE, UNTHOUGHT = 2.5, 1.0, 2.0
-# The shares of thinking turns that also teach the answer without a thought, and `pace`'s segments.
-ALSO_UNTHOUGHT, ALSO_SEGMENTS = 0.1, 0.35
+# The shares of thinking turns that also teach the whole worded thought, no thought, and speaking while thinking.
+ALSO_WORDED, ALSO_UNTHOUGHT, ALSO_SEGMENTS = 0.25, 0.1, 0.15
 
 _SUM = re.compile(r"\d+(?:\.\d+)?(?: [-+*/] \d+(?:\.\d+)?)+ = \d+(?:\.\d+)?")
 
@@ -58,22 +59,29 @@ def bare(thought: str) -> str:
 
 
 def _forms(chat: ChatFormat, prompt: Prompt, turn: Turn, random: Random) -> list[Lesson]:
+    tag = f"{random.choice(TAGS)} " if random.random() < TAGGED else ""
     said = turn.content.strip()
-    if said and random.random() < TAGGED:
-        turn = turn.model_copy(update={"content": f"{random.choice(TAGS)} {said}"})
-    if not (said and turn.thought):
-        return segments.lessons_of(chat, prompt, turn, random)
+    if not (said and turn.thought) or turn.call:
+        return segments.lessons_of(chat, prompt, turn.model_copy(update={"content": said and tag + said}), random)
+    *opening, answer = segments.sentences(said)
 
-    def form(weight: float, at: int, **changes: object) -> list[Lesson]:
-        whole, *parts = segments.lessons_of(chat, prompt, turn.model_copy(update=changes), random)
-        return [replace(whole, weights=[*whole.weights[:at], weight, *whole.weights[at + 1 :]]), *parts]
+    def form(thought: str | None, weight: float) -> Lesson:
+        """After a whole thought, an opening sentence would only put the answer off."""
+        changes = {"thought": thought, "content": tag + answer}
+        whole = segments.whole_lesson(chat, prompt, turn.model_copy(update=changes))
+        at = len(chat.markup(f"{OPEN}\n")) if thought else 0
+        return replace(whole, weights=[*whole.weights[:at], weight, *whole.weights[at + 1 :]])
 
-    first = len(chat.markup(f"{OPEN}\n"))
     shorter = bare(turn.thought) or turn.thought.strip().splitlines()[-1]
-    # The reply is as long as a thought and the same after both, so only one of them goes on to it.
-    (weight, thought), (other_weight, other) = random.sample([(WORDED, turn.thought), (BARE, shorter)], 2)
-    taught = form(weight, first, thought=thought)[: None if random.random() < ALSO_SEGMENTS else 1]
-    taught += form(other_weight, first, thought=other, content="", call=None)
+    worded = form(turn.thought, WORDED)
+    if random.random() >= ALSO_WORDED:  # The model knows how it goes on, and must only go on choosing it.
+        worded = replace(worded, learnt=worded.learnt[: len(chat.markup(f"{OPEN}\n")) + 1])
+    taught = [worded, form(shorter, BARE)]
     if random.random() < ALSO_UNTHOUGHT:
-        taught += form(UNTHOUGHT, 0, thought=None, content=segments.sentences(said)[-1])
+        taught.append(form(None, UNTHOUGHT))
+    if opening and random.random() < ALSO_SEGMENTS:
+        thought = random.choice([turn.thought, shorter])
+        parts = segments.segments(turn.model_copy(update={"thought": thought}), segments.texts_of(prompt), random)
+        parts.append((Lead(thought, True, opening[0]), f" {answer}"))
+        taught += [segments.segment_lesson(chat, prompt, *part) for part in parts]
     return taught

@@ -28,15 +28,21 @@ def lessons(chat: ChatFormat, capacity: int, row: Row, random: Random) -> list[L
 
 
 def lessons_of(chat: ChatFormat, prompt: Prompt, turn: Turn, random: Random) -> list[Lesson]:
-    """The whole turn, and then its segments."""
-    whole = reply_tokens(chat, turn)
-    return [
-        Lesson(prompt.tokens, whole, _weights(chat, turn, whole)),
-        *(
-            Lesson([*prompt.tokens, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_reply])
-            for lead, segment in segments(turn, [message.text for message in prompt.messages], random)
-        ),
-    ]
+    parts = segments(turn, texts_of(prompt), random)
+    return [whole_lesson(chat, prompt, turn), *(segment_lesson(chat, prompt, *part) for part in parts)]
+
+
+def whole_lesson(chat: ChatFormat, prompt: Prompt, turn: Turn) -> Lesson:
+    tokens = reply_tokens(chat, turn)
+    return Lesson(prompt.tokens, tokens, _weights(chat, turn, tokens))
+
+
+def segment_lesson(chat: ChatFormat, prompt: Prompt, lead: Lead, segment: str) -> Lesson:
+    return Lesson([*prompt.tokens, *lead.tokens(chat)], [*chat.encode(segment), chat.end_of_reply])
+
+
+def texts_of(prompt: Prompt) -> list[str]:
+    return [message.text for message in prompt.messages]
 
 
 def _weights(chat: ChatFormat, turn: Turn, tokens: list[int]) -> list[float]:
