@@ -15,6 +15,7 @@ from transformers import set_seed
 from mindpace.formulation.checkpoint import find
 from mindpace.formulation.network import Network
 from mindpace.training import dialogues
+from mindpace.training.brain import attention_for
 from mindpace.training.evaluation.questions import asked
 from mindpace.training.grpo.recipe import SIZES
 from mindpace.training.pace import mix
@@ -27,16 +28,18 @@ OURS = "mindpace"
 
 def compare(model: str, questions: int, group_size: int, repeats: int, device: str) -> None:
     settings = SIZES["cpu"].model_copy(update={"group_size": group_size})
-    network = Network(find(model), torch.bfloat16, deaf=True).to(device)
+    checkpoint = find(model)
+    ours = Network(checkpoint, torch.bfloat16, attention_for(checkpoint, device), deaf=True).to(device)
+    network = Network(checkpoint, torch.bfloat16, deaf=True).to(device)  # With transformers' own default attention.
     ways: dict[str, Callable[[Sequence[Row]], int]] = {
-        OURS: partial(_roll, roller_for(network, settings, voice=None), settings),
+        OURS: partial(_roll, roller_for(ours, settings, voice=None), settings),
         "generate, all groups at once": partial(_generate, network, settings),
         "generate, a group at a time": lambda rows: sum(_generate(network, settings, [row]) for row in rows),
-        f"{OURS}, with voice and codec": partial(_roll, roller_for(network, settings, voice=settings.voice), settings),
+        f"{OURS}, with voice and codec": partial(_roll, roller_for(ours, settings, voice=settings.voice), settings),
     }
     seconds, tokens = defaultdict(list), defaultdict(list)
     for repeat in range(repeats + 1):  # The first warms each way up.
-        rows = mix.word_problems(questions, Random(repeat), held_out=False)
+        rows = mix.word_problems(questions if repeat else 1, Random(repeat), held_out=False)
         for name, way in ways.items():
             set_seed(repeat)
             began = time.perf_counter()
@@ -59,7 +62,10 @@ def _roll(roller: Roller, settings: PolicySettings, rows: Sequence[Row]) -> int:
 def _generate(network: Network, settings: PolicySettings, rows: Sequence[Row]) -> int:
     chat, model = network.chat, network.language_model
     histories = ([turn.as_message() for turn in asked(row)] for row in rows)
-    prompts = [torch.tensor(dialogues.prompt_for(chat, network.capacity, *each).tokens) for each in zip(rows, histories, strict=True)]
+    prompts = [
+        torch.tensor(dialogues.prompt_for(chat, network.capacity, *each).tokens)
+        for each in zip(rows, histories, strict=True)
+    ]
     padded = partial(torch.nn.utils.rnn.pad_sequence, batch_first=True, padding_side="left")
     inputs = padded(prompts).to(model.device)
     output = model.generate(

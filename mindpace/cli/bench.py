@@ -179,3 +179,18 @@ def codec(
     from mindpace.benchmarks.codec.run import run
 
     run(**options)
+
+
+@bench.command()
+def rollouts(
+    model: Annotated[str, Option(help="A folder that `train` wrote, or a chat model.")] = "paced",
+    questions: Annotated[int, Option(min=1, help="Groups in a batch.")] = 4,
+    group_size: Annotated[int, Option(min=2, max=256, help="Rollouts in a group.")] = 8,
+    repeats: Annotated[int, Option(min=1, help="Batches to time.")] = 3,
+    device: Annotated[Literal["cpu", "cuda"], Option(help="Where the model runs.")] = "cpu",
+) -> None:
+    """Time training's rollouts beside transformers' generate."""
+    with needing_extra("train"):
+        from mindpace.benchmarks.rollouts import compare
+
+    compare(model, questions, group_size, repeats, device)

@@ -31,7 +31,7 @@ def fit(
     evaluate: Callable[[], Mapping[str, float]],
     export: Callable[[], None] | None = None,
     length: Callable[[Example], int] | None = None,
-    explore: Callable[[list[Example]], tuple[Sequence[list[Any]], Figures]] | None = None,
+    explore: Callable[[list[Example], list[int]], tuple[Sequence[list[Any]], Figures]] | None = None,
     stage: str = "train",
     settings: LoopSettings | None = None,
 ) -> None:
@@ -39,8 +39,8 @@ def fit(
 
     `loss` gives means over its examples: "loss" is minimised, and all are logged. At each checkpoint, `evaluate` gives
     held-out figures and `export` writes what serving loads. With `length`, a batch holds examples of like length.
-    `explore` turns this process's share of a batch into what `loss` gets, as one list for each of the step's updates,
-    and into figures to log.
+    `explore` takes this process's share of a batch, and a seed for each example. It gives what `loss` gets instead, as
+    one list for each of the step's updates, and figures to log.
     """
     settings, accelerator = settings or run.settings, run.accelerator
     if min(len(examples), settings.batch_size) < accelerator.num_processes:
@@ -70,8 +70,9 @@ def fit(
         for step in range(saved + 1, settings.steps + 1):
             set_seed(_seed(run.seed, stage, step, accelerator.process_index))
             batch = next(order)
-            mine = [examples[index] for index in batch[accelerator.process_index :: accelerator.num_processes]]
-            updates, found = explore(mine) if explore else ([mine], {})
+            indices = batch[accelerator.process_index :: accelerator.num_processes]
+            mine, seeds = [examples[at] for at in indices], [_seed(run.seed, stage, step, "draw", at) for at in indices]
+            updates, found = explore(mine, seeds) if explore else ([mine], {})
             share = len(mine) / len(batch) * accelerator.num_processes  # Processes are averaged.
             figures = averaged([learner.update(each, share, learning_rate(settings, step)) for each in updates])
             require_finite("the loss or its gradient", figures.values(), step)

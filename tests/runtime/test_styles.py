@@ -3,8 +3,9 @@
 import pytest
 
 from mindpace.core.styles import STYLES, Controls
+from mindpace.runtime.speaker import Speaker
 from tests.line import PCM, said
-from tests.scripted import WORD_SECONDS
+from tests.scripted import WORD_SECONDS, ToneVoice
 
 
 def speakers(server):
@@ -42,3 +43,10 @@ async def test_the_voice_stays_once_it_has_spoken(server, line):
     assert speakers(server) == {"bob"}
     output = session["audio"]["output"]
     assert (session["instructions"], output["speed"], output["voice"]) == ("Rhyme.", 1.2, "bob")
+
+
+@pytest.mark.parametrize(("token_seconds", "opening"), [(0.02, "Well then"), (0.04, "Well then here comes")])
+def test_a_slow_model_opens_with_a_longer_phrase(token_seconds, opening):
+    voice = ToneVoice()
+    list(Speaker(voice, 24_000, token_seconds=token_seconds).read("Well then here comes the whole answer.", live=True))
+    assert voice.phrases[0][1] == opening

@@ -119,9 +119,8 @@ def _questions(run: Run[Settings]) -> tuple[list[Row], list[Row]]:
     if run.data:
         return divided(read_rows(run.data, check=partial(_check, settings.reward)), settings.checks)
     random = Random(f"questions {run.seed}")  # Not the cold start's, whose answers the model has seen.
-    return mix.word_problems(QUESTIONS, random, held_out=False), mix.word_problems(
-        settings.checks, random, held_out=True
-    )
+    held_out = mix.word_problems(settings.checks, Random(0), held_out=True)  # The same for all runs.
+    return mix.word_problems(QUESTIONS, random, held_out=False), held_out
 
 
 def _check(reward: RewardSettings, row: Row) -> None:

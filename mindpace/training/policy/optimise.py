@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from pydantic import Field
@@ -128,11 +129,12 @@ def optimise(
         raise MindpaceError(f"a batch has too few questions for {settings.updates} updates in each process")
     reference = Reference(network)
 
-    def explore(batch: list[Row]) -> tuple[list[list[_Experience]], Figures]:
-        groups = roller.roll(batch, settings.group_size, settings.temperature)
+    def explore(batch: list[Row], seeds: list[int]) -> tuple[list[list[_Experience]], Figures]:
+        groups = roller.roll(batch, settings.group_size, settings.temperature, seeds)
         scores = reward(groups)
         met = [_experience(*each, settings, run.device) for each in zip(groups, scores, strict=True)]
-        return [met[start :: settings.updates] for start in range(settings.updates)], _figures(groups, scores)
+        edges = [len(met) * update // settings.updates for update in range(settings.updates + 1)]
+        return [met[start:stop] for start, stop in pairwise(edges)], _figures(groups, scores)
 
     def loss(model: nn.Module, batch: list[_Experience]) -> dict[str, Tensor]:
         (met,) = batch
@@ -150,6 +152,10 @@ def optimise(
         groups = roller.roll(held_out)
         scores = reward(groups)
         write_samples(run, stage, groups, [score for (score,) in scores])
+        if groups and all(score["reward"] is None for (score,) in scores):
+            raise MindpaceError(
+                f"no held-out reply could be scored, so nothing would be learnt: see {run.out / SAMPLES}"
+            )
         return _figures(groups, scores)
 
     one_by_one, export = settings.model_copy(update={"micro_batch_size": 1}), exporter(run, network, stage)

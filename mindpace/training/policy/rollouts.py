@@ -1,10 +1,11 @@
 """Rollouts: replies that the serving engine writes and speaks with the weights in training."""
 
 import math
-import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import count
+from random import Random
 
 import numpy as np
 
@@ -66,19 +67,25 @@ class Roller:
         self._rate = RATE if spoken else None
         self._at_once = at_once
 
-    def roll(self, rows: Sequence[Row], size: int = 1, temperature: float = 0) -> list[Group]:
-        """A group of that size for each row. The draws follow from Python's global generator."""
+    def roll(
+        self, rows: Sequence[Row], size: int = 1, temperature: float = 0, seeds: Iterable[int] = ()
+    ) -> list[Group]:
+        """A group of that size for each row. Its draws follow from the row's seed, whatever runs beside it."""
         groups = [Group(row, self._answerer.question(row, self._think), [], Tree()) for row in rows]
-        waiting = [group for group in groups for _ in range(size)]
+        waiting = [
+            (group, Sampler(group.tree, temperature, Random(f"{seed} {number}")))
+            for group, seed in zip(groups, seeds or count(), strict=False)
+            for number in range(size)
+        ]
         for start in range(0, len(waiting), self._at_once):
             with closing(SharedCache(self.brains.language_model)) as cache:
-                self._run(waiting[start : start + self._at_once], cache, temperature)
+                self._run(waiting[start : start + self._at_once], cache)
         return groups
 
-    def _run(self, groups: Sequence[Group], cache: SharedCache, temperature: float) -> None:
+    def _run(self, replies: Sequence[tuple[Group, Sampler]], cache: SharedCache) -> None:
         engine, takes = Engine(), []
-        for group in groups:
-            share, sampler = Share(cache), Sampler(group.tree, temperature, random.Random(random.random()))
+        for group, sampler in replies:
+            share = Share(cache)
             mind = Mind(self.brains, self._config, cache=share, choose=sampler)
             takes.append(take := _Take(Reply(mind, self.brains.voice, Request(group.question, self._rate)), sampler))
             engine.add(take.job(share))
@@ -88,7 +95,7 @@ class Roller:
             if all(take.done for take in takes):
                 break
             cache.run()  # Every reply that is not over waits for it.
-        for group, take in zip(groups, takes, strict=True):
+        for (group, _), take in zip(replies, takes, strict=True):
             group.rollouts.append(take.rollout())
 
 

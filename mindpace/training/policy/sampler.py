@@ -40,5 +40,6 @@ class Sampler:
         scores = (logits - logits[token]) / self.temperature
         totals = np.exp(scores).cumsum(dtype=np.float64)
         token = int(totals.searchsorted(self.random.random() * totals[-1], side="right"))
-        self.draws.append(Draw(self.tree.add(tokens)[-1], token, float(scores[token]) - math.log(totals[-1])))
+        if logits.min() > -math.inf:  # Else the writer has ruled some out, and these were not the policy's odds.
+            self.draws.append(Draw(self.tree.add(tokens)[-1], token, float(scores[token]) - math.log(totals[-1])))
         return token

@@ -30,7 +30,7 @@ class Settings(LoopSettings):
 
     width: int = Field(24, ge=1, le=1024)
     centring: float = Field(0.01, ge=0)
-    """The weight of keeping a pair's scores about 0. Only their difference is learnt, and a sigmoid needs their level."""
+    """The weight of keeping a pair's scores about 0. The loss sees their difference, a reward their level."""
     sentences: int = Field(320, ge=4)
     """How many to speak, without --data."""
     recordings: str = ""
