@@ -15,8 +15,7 @@ Facts = dict[str, str]
 
 COUNTS = ("none", "one", "two", "three")
 NAMES = ("Ann", "Ben", "Eve", "Tom")
-SUBJECTS = {"pace": "The pace", "pitch": "The pitch", "noise": "The background", "speakers": "The timbre"}
-WORDS = {"one": "one speaker", "two": "two speakers"}
+WORDS = {"speakers": "timbre", "one": "one speaker", "two": "two speakers"}
 
 
 class Puzzle(Strict):
@@ -76,7 +75,7 @@ class Puzzle(Strict):
 
     def step(self, trait: str) -> str:
         """What is heard comes first, so that a trace must take it from the sound."""
-        start = f"{SUBJECTS[trait]} is {word(self.heard[0][trait])}"
+        start = f"For {word(trait)} I hear {word(self.heard[0][trait])}"
         if self.kind == "who":
             return f"{start}."
         one, other = (facts[trait] for facts in (*self.heard, *self.said))

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from mindpace.training.evaluation.scoring import Reply, is_right
+from mindpace.training.evaluation.thoughts import cites_sound
 from mindpace.training.listening import reasoning
 from mindpace.training.listening.build import KNOWN_VOICES
 from mindpace.training.listening.puzzles import KINDS, Puzzle
@@ -22,9 +23,9 @@ def test_a_trace_names_what_is_heard_before_it_concludes():
     heard = {"pace": "slow", "pitch": "high", "noise": "noisy"}
     puzzle = Puzzle(kind="count", heard=(heard,), said=(heard | {"pace": "fast"},))
     assert puzzle.thought.splitlines() == [
-        "The pace is slow, you said fast: wrong.",
-        "The pitch is high, you said high: right.",
-        "The background is noisy, you said noisy: right.",
+        "For pace I hear slow, you said fast: wrong.",
+        "For pitch I hear high, you said high: right.",
+        "For noise I hear noisy, you said noisy: right.",
         "That makes two.",
     ]
 
@@ -46,6 +47,7 @@ def test_the_reply_scores_as_right_and_a_misheard_one_as_wrong(kind, traits):
         row, wrong = Row(messages=(asked,), answer=puzzle.answer, choices=puzzle.choices), puzzle.misheard(Random(0))
         assert is_right(row, Reply(puzzle.reply)) and not is_right(row, Reply(wrong.reply))
         assert wrong.answer in puzzle.choices and wrong.said == puzzle.said
+        assert cites_sound(puzzle.thought)
 
 
 @pytest.mark.parametrize("kind", KINDS)
