@@ -4,9 +4,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
@@ -26,9 +27,11 @@ VERSION = 1
 LONGEST_LINE = 2**20  # Characters.
 LARGEST_FILE = 2**30
 LARGEST_AUDIO = 2**26
+MOST_FAULTS = 50
 
 Split = Literal["train", "validation", "test"]
 Answer = Annotated[str, Field(pattern=r"\S")]
+Fields = TypeVar("Fields", bound=BaseModel)
 
 
 class Strict(BaseModel):
@@ -109,6 +112,35 @@ class _Fault(MindpaceError):
         super().__init__(f"{field}: {reason}" if field else reason)
 
 
+class _Enough(Exception):
+    """Passes every `Faults.at`, and ends the reading."""
+
+
+class Faults:
+    """Collects what is wrong with some files. Leaving the block raises it all as one error, with a line for each."""
+
+    def __init__(self) -> None:
+        self._found: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._found and kind in (None, _Enough):
+            ending = [f"the check stopped after {MOST_FAULTS} faults"] if kind else []
+            raise MindpaceError("\n".join([*self._found, *ending])) from None
+
+    @contextmanager
+    def at(self, place: str = "") -> Iterator[None]:
+        """A `MindpaceError` ends only this block. Without a place, it must name its own."""
+        try:
+            yield
+        except MindpaceError as fault:
+            self._found.append(f"{place}: {fault}" if place else str(fault))
+            if len(self._found) == MOST_FAULTS:
+                raise _Enough from fault
+
+
 def read_rows(path: Path, check: Callable[[Row], None] = lambda row: None) -> list[Row]:
     """The checked rows of a file, or of a folder's .jsonl files. Their audio paths are absolute.
 
@@ -116,21 +148,24 @@ def read_rows(path: Path, check: Callable[[Row], None] = lambda row: None) -> li
     """
     rows = []
     decoded: set[Path] = set()
-    for file in _files(path):
-        ids: dict[str, int] = {}
-        for number, line in _lines(file):
-            try:
-                row = _with_audio(_parse(line), partial(_locate, file.parent))
-                _check_order(row)
-                _check_calls(row)
-                _check_answers(row)
-                _check_audio(row, decoded)
-                if row.id and ids.setdefault(row.id, number) != number:
-                    raise _Fault("id", f"line {ids[row.id]} has the same one")
-                check(row)
-            except MindpaceError as fault:
-                raise MindpaceError(f"{file}:{number}: {fault}") from fault
-            rows.append(row)
+    with Faults() as faults:
+        for file in files_at(path):
+            ids: dict[str, int] = {}
+            with faults.at():
+                for number, line in numbered_lines(file):
+                    with faults.at(f"{file}:{number}"):
+                        row = _with_audio(_parse(line), partial(locate, file.parent))
+                        if row.id and ids.setdefault(row.id, number) != number:
+                            raise _Fault("id", f"line {ids[row.id]} has the same one")
+                        _check_order(row)
+                        _check_calls(row)
+                        _check_answers(row)
+                        for field, turn in _turns(row):
+                            if turn.audio and turn.audio not in decoded:
+                                check_audio(f"{field}.audio", turn.audio)
+                                decoded.add(turn.audio)
+                        check(row)
+                        rows.append(row)
     if not rows:
         raise MindpaceError(f"{path} holds no rows" + (" in .jsonl files" if path.is_dir() else ""))
     return rows
@@ -159,13 +194,13 @@ def write_rows(path: Path, rows: Iterable[Row]) -> None:
     atomic.write(path, "".join(f"{line}\n" for line in lines).encode())
 
 
-def _files(path: Path) -> list[Path]:
+def files_at(path: Path) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112  Unlike Path's, it does not raise for a name that is too long.
         return [path]
     return sorted(file for file in path.glob("[!.]*") if file.suffix.lower() == ".jsonl")
 
 
-def _lines(file: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
     try:
         if file.stat().st_size > LARGEST_FILE:
             raise MindpaceError(f"{file} is larger than {LARGEST_FILE >> 20} MiB")
@@ -181,24 +216,34 @@ def _lines(file: Path) -> Iterator[tuple[int, str]]:
         raise MindpaceError(f"cannot read {file}: {error.strerror}") from error
 
 
-def _parse(line: str) -> Row:
+def json_object(line: str) -> dict[str, Any]:
     try:
         fields = from_json(line.rstrip(), allow_inf_nan=False)
     except ValueError as error:
         raise _Fault("", f"not one JSON object on one line: {str(error).replace('line 1 ', '')}") from error
     if not isinstance(fields, dict):
         raise _Fault("", "not one JSON object on one line")
-    # Before the rest, since a newer row may have fields that would be reported as mistakes.
-    if isinstance(version := fields.get("version"), int) and version > VERSION:
-        raise _Fault("version", f"the row has format {version}, and this mindpace reads {VERSION}: upgrade mindpace")
+    return fields
+
+
+def validated(kind: type[Fields], fields: object) -> Fields:
+    """Its error names the field."""
     try:
-        return Row.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         # A misspelt field is also a missing one, and the spelling is the cause.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]).lstrip(".")
         reason = "no such field" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
         raise _Fault(field if field.isprintable() else repr(field), reason) from error
+
+
+def _parse(line: str) -> Row:
+    fields = json_object(line)
+    # Before the rest, since a newer row may have fields that would be reported as mistakes.
+    if isinstance(version := fields.get("version"), int) and version > VERSION:
+        raise _Fault("version", f"the row has format {version}, and this mindpace reads {VERSION}: upgrade mindpace")
+    return validated(Row, fields)
 
 
 def _turns(row: Row) -> Iterator[tuple[str, Turn]]:
@@ -259,22 +304,18 @@ def _check_answers(row: Row) -> None:
         raise _Fault("answer" if stray == row.answer else "accepted", f"{stray!r} is not among the choices")
 
 
-def _check_audio(row: Row, decoded: set[Path]) -> None:
-    for field, turn in _turns(row):
-        if turn.audio is None or turn.audio in decoded:
-            continue
-        if not os.path.isfile(turn.audio):  # noqa: PTH113  As above.
-            raise _Fault(f"{field}.audio", f"there is no file {str(turn.audio)!r}")
-        if turn.audio.stat().st_size > LARGEST_AUDIO:
-            raise _Fault(f"{field}.audio", f"{turn.audio} is larger than {LARGEST_AUDIO >> 20} MiB")
-        try:
-            read_audio(turn.audio, RATE)
-        except MindpaceError as error:
-            raise _Fault(f"{field}.audio", str(error)) from error
-        decoded.add(turn.audio)
+def check_audio(field: str, audio: Path) -> None:
+    if not os.path.isfile(audio):  # noqa: PTH113  As above.
+        raise _Fault(field, f"there is no file {str(audio)!r}")
+    if audio.stat().st_size > LARGEST_AUDIO:
+        raise _Fault(field, f"{audio} is larger than {LARGEST_AUDIO >> 20} MiB")
+    try:
+        read_audio(audio, RATE)
+    except MindpaceError as error:
+        raise _Fault(field, str(error)) from error
 
 
-def _locate(folder: Path, audio: Path) -> Path:
+def locate(folder: Path, audio: Path) -> Path:
     return (folder / str(audio).replace("\\", "/")).absolute()
 
 

@@ -122,6 +122,25 @@ def test_a_callers_own_check_is_placed_too(tmp_path):
         read_rows(tmp_path, check)
 
 
+def test_every_fault_of_every_file_is_listed(tmp_path):
+    gone = json.dumps({"messages": [USER | {"audio": "gone.wav"}]})
+    (tmp_path / "a.jsonl").write_text(f"{gone}\n{GOOD}\n[]\n{gone}")
+    (tmp_path / "b.jsonl").write_bytes(f"{GOOD}\n{GOOD}".encode("utf-16"))
+    (tmp_path / "c.jsonl").write_text(f"{GOOD}\n{{}}")
+    with pytest.raises(MindpaceError) as raised:
+        read_rows(tmp_path)
+    places = [Path(line.partition(": ")[0]).name for line in str(raised.value).splitlines()]
+    assert places == ["a.jsonl:1", "a.jsonl:3", "a.jsonl:4", "b.jsonl:1", "c.jsonl:2"]
+
+
+def test_the_list_of_faults_has_an_end(tmp_path):
+    (tmp_path / "rows.jsonl").write_text("{}\n" * 1000)
+    with pytest.raises(MindpaceError) as raised:
+        read_rows(tmp_path)
+    *faults, ending = str(raised.value).splitlines()
+    assert (len(faults), ending) == (rows.MOST_FAULTS, f"the check stopped after {rows.MOST_FAULTS} faults")
+
+
 def test_oversized_files_are_refused_unread(tmp_path):
     (tmp_path / "rows.jsonl").write_text(json.dumps({"messages": [USER | {"audio": "long.wav"}]}))
     for name, size in (("long.wav", rows.LARGEST_AUDIO), ("rows.jsonl", rows.LARGEST_FILE)):

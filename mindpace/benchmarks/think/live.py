@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from mindpace.audio.formats import resample
 from mindpace.benchmarks.caller import Caller, caller_on
-from mindpace.benchmarks.cases import RATE
-from mindpace.benchmarks.latency.turns import Exchange, score_turn
-from mindpace.benchmarks.servers import dial
+from mindpace.benchmarks.cases import RATE, Case
+from mindpace.benchmarks.latency.turns import Exchange, Turn, score_turn
+from mindpace.benchmarks.servers import Configure, dial
 from mindpace.benchmarks.think.problems import Problem
 from mindpace.benchmarks.think.results import Result
 from mindpace.benchmarks.timeline import Timeline, in_ms
@@ -32,11 +32,14 @@ async def configure(call: Call, mode: Mode) -> None:
 
 
 async def ask(url: str, api_key: str | None, problem: Problem, mode: Mode) -> Result:
+    return judge(problem.row, mode, await put(url, api_key, problem.case, lambda call: configure(call, mode)))
+
+
+async def put(url: str, api_key: str | None, case: Case, prepare: Configure, *, push_to_talk: bool = False) -> Exchange:
     """A server that cannot be reached raises, so that the problem is asked again by the next run."""
-    case = problem.case
     async with (
-        dial(url, api_key, lambda call: configure(call, mode), PATIENCE_SECONDS) as call,
-        caller_on(call) as caller,
+        dial(url, api_key, prepare, PATIENCE_SECONDS) as call,
+        caller_on(call, push_to_talk=push_to_talk) as caller,
     ):
         await caller.wait(LEAD_IN_SECONDS)
         voiced_until = caller.say(resample(case.samples, RATE, call.input_format.rate)) + case.voiced_seconds
@@ -44,18 +47,22 @@ async def ask(url: str, api_key: str | None, problem: Problem, mode: Mode) -> Re
             failure = await _hear_out(caller, voiced_until)
         except CallFailed as error:
             failure = str(error)
-    return judge(problem.row, mode, Exchange(case, caller.timeline, voiced_until, failure, caller.lag))
+    return Exchange(case, caller.timeline, voiced_until, failure, caller.lag)
 
 
-def judge(row: Row, mode: Mode, exchange: Exchange) -> Result:
+def last_reply(exchange: Exchange) -> tuple[Reply, Turn, Timeline]:
     """After a cut-off the caller talks on, so the last reply is the one that is scored and timed."""
-    whole = score_turn(exchange, call=1, position=1)
     last = exchange.timeline.since(max((at for at, _ in exchange.timeline.of_kind(ReplyStarted)), default=0))
     turn = score_turn(replace(exchange, timeline=last), call=1, position=1)
     thought = "".join(event.text for _, event in last.of_kind(ReplyThought))
     finished = any(done.status == "completed" for _, done in last.of_kind(ReplyDone))
-    reply = Reply(turn.reply, thought, cut_short=not finished, failure=turn.failure)
-    stated = stated_number(row, turn.reply) if finished else None
+    return Reply(turn.reply, thought, cut_short=not finished, failure=turn.failure), turn, last
+
+
+def judge(row: Row, mode: Mode, exchange: Exchange) -> Result:
+    whole = score_turn(exchange, call=1, position=1)
+    reply, turn, last = last_reply(exchange)
+    stated = None if reply.cut_short else stated_number(row, turn.reply)
     answer_ms = None
     if stated and turn.first_packet_ms is not None:
         answer_ms = max(turn.first_packet_ms, in_ms(_sounded_at(last, stated.start) - exchange.voiced_until))

@@ -5,6 +5,10 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 from mindpace.audio import Samples
 from mindpace.audio.files import read_audio, wav_bytes
@@ -26,10 +30,14 @@ from mindpace.runtime.mind import Mind
 from mindpace.runtime.recording import trimmed
 from mindpace.runtime.utterance import Utterance
 from mindpace.training.evaluation.questions import asked
+from mindpace.training.evaluation.reopened import Reopened
 from mindpace.training.evaluation.scoring import Reply
 from mindpace.training.rows import Row
 
 REPLY_TOKENS = 256
+NOISE_LEVEL = 0.05  # About that of speech, and the same for every clip, so that it tells nothing of their loudness.
+
+Sound = Literal["kept", "removed", "noise"]
 
 Buffered = Callable[[Writer, str], float]
 """Given the text that a step has added, the seconds of speech that wait to be played."""
@@ -60,14 +68,14 @@ class Answerer:
         # One for all rows, so that instructions and tools that they share are read once.
         self.mind = Mind(brains, config, self._woken.set)
 
-    def question(self, row: Row, think: Mode) -> Question:
+    def question(self, row: Row, think: Mode, sound: Sound = "kept") -> Question:
         turns = asked(row)
         answered = max((index for index, turn in enumerate(turns) if turn.role == "assistant"), default=-1)
         messages: list[Message] = []
         for index, turn in enumerate(turns):
             message = turn.as_message()
             if turn.audio and turn.role == "user":
-                message = self.hear(read_audio(turn.audio, RATE), turn.content, words_only=index < answered)
+                message = self._recorded(turn.audio, turn.content, sound, words_only=index < answered)
             call = message.call and replace(message.call, id=f"call_{index}")
             messages.append(replace(message, call=messages[-1].call if turn.role == "tool" else call))
         instructions = self._config.instructions if row.instructions is None else row.instructions
@@ -87,11 +95,22 @@ class Answerer:
         frames = ears.frames(speech, words=bool(words)) if ears else ()
         return replace(message, frames=frames, audio=wav_bytes(speech, RATE) if sent else None)
 
-    def answer(self, question: Question) -> Reply:
+    def answer(self, question: Question, budget: int | None = None) -> Reply:
+        """`budget` is the longest thought, in tokens, if it is not to be the configured one."""
         try:
-            return self.write(self.mind.writer(finish(self.mind.read(question))))
+            source = self.mind.source(finish(self.mind.read(question)))
+            return self.write(Writer(source, question, budget or self._config.thought_tokens))
         except MindpaceError as error:
             return Reply(failure=str(error))
+
+    def reconsider(self, question: Question, thought: str, cue: str) -> Reply:
+        """The reply after a finished thought has been opened again with a cue. Its thought holds all three parts."""
+        try:
+            source = Reopened(self.mind.source(finish(self.mind.read(question))), f"{thought.strip()}\n{cue}")
+            reply = self.write(Writer(source, question, self._config.thought_tokens))
+        except MindpaceError as error:
+            return Reply(failure=str(error))
+        return replace(reply, thought=source.thought)
 
     def write(self, writer: Writer, buffered: Buffered = in_text) -> Reply:
         failure, text = None, ""
@@ -106,3 +125,12 @@ class Answerer:
         finally:
             writer.close()
         return Reply(without_tags(writer.text).strip(), writer.thought, tuple(writer.calls), writer.cut_short, failure)
+
+    def _recorded(self, file: Path, words: str, sound: Sound, *, words_only: bool) -> Message:
+        """A transcript goes with its sound. Otherwise the model could read what it is not meant to hear."""
+        if sound == "removed":
+            return Message("", "user", SILENCE)
+        audio = read_audio(file, RATE)
+        if sound == "noise":
+            audio, words = np.random.default_rng(len(audio)).normal(0, NOISE_LEVEL, len(audio)).astype(np.float32), ""
+        return self.hear(audio, words, words_only=words_only)

@@ -1,24 +1,32 @@
-"""`mindpace eval`: read the rows, answer them, score the replies."""
+"""`mindpace eval` on a model in this process or behind a chat server, with the analyses that ask each row again."""
 
-import os
-import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import platformdirs
-from rich.console import Console
-from rich.progress import track
-
-from mindpace.audio.files import prepare_output
+from mindpace.core.thinking import Mode
 from mindpace.errors import MindpaceError
-from mindpace.runtime.brains import Brains, load_brains
+from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
-from mindpace.training.evaluation.answering import REPLY_TOKENS, Answerer
-from mindpace.training.evaluation.questions import read_questions
-from mindpace.training.evaluation.report import Answered, Scores, as_table, score, write_json
+from mindpace.training.evaluation.answering import REPLY_TOKENS, Answerer, Sound
+from mindpace.training.evaluation.exam import Exam, open_exam
+from mindpace.training.evaluation.items import Item
+from mindpace.training.evaluation.loading import load_without_voice, weights_digest
+from mindpace.training.evaluation.questions import asked
+from mindpace.training.evaluation.report import Answered, Scores
 from mindpace.training.rows import Row, Split
 
 REPORTED = {"model", "precision", "device", "recogniser", "instructions", "thought_tokens", "llm_model", "llm_audio"}
+ABLATIONS: tuple[Sound, ...] = ("removed", "noise")
+
+
+@dataclass(frozen=True)
+class Analyses:
+    ablate: bool = False
+    """With the audio removed, and with noise in its place."""
+    budgets: Sequence[int] = ()
+    """Longest thoughts, in tokens."""
+    cues: Sequence[str] = ()
 
 
 def evaluate(
@@ -29,38 +37,44 @@ def evaluate(
     split: Split = "test",
     limit: int | None = None,
     max_tokens: int = REPLY_TOKENS,
-    load: Callable[[Config], Brains] = load_brains,
+    resume: bool = False,
+    judge: Config | None = None,
+    analyses: Analyses = Analyses(),
+    load: Callable[[Config], Brains] = load_without_voice,
 ) -> Scores:
-    rows = read_questions(data, split)[:limit]
-    out = out or platformdirs.user_state_path("mindpace") / f"eval-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.json"
-    prepare_output(out, (".json",))  # Which also keeps it from replacing the rows.
-    brains = load(config)
-    think = brains.think_mode(config.think)
-    settings = {"data": data, "split": split, **config.model_dump(include=REPORTED)}
-    settings |= {"think": think, "hear": brains.ears is not None, "remote": brains.server is not None}
-    answerer = Answerer(brains, config, max_tokens)
+    needs_thought = bool(analyses.budgets or analyses.cues)
+    if needs_thought and config.think == "off":
+        raise MindpaceError("--budget and --cue need a model that thinks, and --think is off")
+    if not all(cue.strip() for cue in analyses.cues):
+        raise MindpaceError('--cue needs words, such as "Wait"')
+    with open_exam(data, out, split, limit, resume, judge) as exam:
+        if analyses.ablate and not any(turn.audio for item in exam.items for turn in asked(item.row)):
+            raise MindpaceError(f"--ablate needs rows with audio, and {data} has none")
+        weights, brains = weights_digest(config), load(config)
+        think = brains.think_mode(config.think or ("full" if needs_thought else None))
+        settings = config.model_dump(include=REPORTED) | {"weights": weights, "max_tokens": max_tokens}
+        settings |= {"think": think, "hear": brains.ears is not None, "remote": brains.server is not None}
+        settings |= {"ablate": analyses.ablate, "budgets": list(analyses.budgets), "cues": list(analyses.cues)}
+        answerer = Answerer(brains, config, max_tokens)
+        return exam.take(lambda item: analyse(answerer, item.row, think, analyses), settings, retry=True)
 
-    def answer(row: Row) -> Answered:
-        question = answerer.question(row, think)
-        return Answered(row, question.messages[-1].text, answerer.answer(question))
 
-    return score_answers(rows, answer, out, settings | {"max_tokens": max_tokens})
+def analyse(answerer: Answerer, row: Row, think: Mode, analyses: Analyses) -> tuple[Answered, dict[str, Answered]]:
+    """The plain reply, and those under each condition. A reply without a thought gets no cue."""
+    question = answerer.question(row, think)
+    plain, others = Answered(row, question.messages[-1].text, answerer.answer(question)), {}
+    for sound in ABLATIONS if analyses.ablate else ():
+        deaf = answerer.question(row, think, sound)
+        others[f"audio: {sound}"] = Answered(row, deaf.messages[-1].text, answerer.answer(deaf))
+    for budget in analyses.budgets:
+        reply = answerer.answer(replace(question, think=think if budget else "off"), budget)
+        others[f"budget: {budget}"] = replace(plain, reply=reply)
+    for cue in analyses.cues if plain.reply.thought.strip() else ():
+        others[f"cue: {cue}"] = replace(plain, reply=answerer.reconsider(question, plain.reply.thought, cue))
+    return plain, others
 
 
 def score_answers(
     rows: Sequence[Row], answer: Callable[[Row], Answered], out: Path | None, settings: dict[str, object]
 ) -> Scores:
-    answered = []
-    try:
-        for row in track(rows, "Answering", console=Console(stderr=True), transient=True):
-            answered.append(answer(row))
-    finally:
-        if answered and out:  # Ctrl-C keeps what there is.
-            write_json(out, settings, answered, complete=len(answered) == len(rows))
-    if all(each.reply.failure for each in answered):
-        raise MindpaceError(f"every reply failed: {answered[0].reply.failure}")
-    scores = score(answered)
-    Console().print(as_table(scores))
-    if out:
-        print(f"The replies are in {out}")
-    return scores
+    return Exam([Item(row) for row in rows], out).take(lambda item: (answer(item.row), {}), settings)

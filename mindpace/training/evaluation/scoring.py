@@ -75,7 +75,7 @@ def stated_number(row: Row, text: str) -> Stated | None:
 
     Only one is ever taken, so a list of numbers is worth no more than one guess.
     """
-    start, end = _sentences(text)[-1]
+    start, end = sentences(text)[-1]
     start = max((sign.end() for sign in _EQUALS.finditer(text, start, end)), default=start)
     expected = expected_numbers(row)
 
@@ -94,7 +94,7 @@ def stated_number(row: Row, text: str) -> Stated | None:
     return Stated(found[-1], next(word for word in reversed(words) if read(text[word:end])[-1:] == found[-1:]))
 
 
-def _sentences(text: str) -> list[tuple[int, int]]:
+def sentences(text: str) -> list[tuple[int, int]]:
     """Where each starts and ends. There is always one."""
     edges = [0, *(found.end() for found in _SENTENCE_BREAK.finditer(text)), len(text)]
     return [span for span in pairwise(edges) if re.search(r"\w", text[slice(*span)])] or [(0, 0)]
@@ -102,7 +102,7 @@ def _sentences(text: str) -> list[tuple[int, int]]:
 
 def _chosen(choices: Sequence[str], text: str) -> str | None:
     """The choice in the last sentence that names any, unless it names several."""
-    for start, end in reversed(_sentences(text)):
+    for start, end in reversed(sentences(text)):
         words, named = _words(text[start:end]), []
         for choice in sorted(choices, key=len, reverse=True):  # "Dark red" does not also name "red".
             if _words(choice) in words:
