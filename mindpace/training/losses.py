@@ -30,3 +30,8 @@ def clipped_policy_loss(new: Tensor, old: Tensor, advantages: Tensor, clip: floa
 def sampled_kl(new: Tensor, reference: Tensor) -> Tensor:
     """KL(policy || reference), estimated from the [tokens] that the policy drew. It is never negative."""
     return ((reference - new).exp() - (reference - new) - 1).mean()
+
+
+def dpo_loss(won: Tensor, lost: Tensor, won_before: Tensor, lost_before: Tensor, beta: float) -> Tensor:
+    """[pairs], for the summed log-probabilities of each winner and loser, now and under the reference."""
+    return -torch.nn.functional.logsigmoid(beta * ((won - won_before) - (lost - lost_before)))
