@@ -14,6 +14,7 @@ RECIPES = {
     "pace": "mindpace.training.pace.recipe",
     "grpo": "mindpace.training.grpo.recipe",
     "rlhf": "mindpace.training.rlhf.recipe",
+    "llt": "mindpace.training.llt.recipe",
     "reward-model": "mindpace.training.reward_model.recipe",
     "judge": "mindpace.training.judge.recipe",
 }
