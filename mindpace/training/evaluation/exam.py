@@ -139,8 +139,8 @@ def open_exam(
             raise MindpaceError(f"{data} is scored by rules, and takes no judge")
         if needs_judge and not judge:
             print(f"{data} is published with a judge. Without one, its scores are not comparable.", file=sys.stderr)
-        settings = {"data": data, "split": split, "set": shape and shape.name}
-        settings["judge"] = judge and (judge.llm_model or "its server's only model")
+        settings = {"data": data, "split": split, "set": shape.name if shape else None}
+        settings["judge"] = (judge.llm_model or "its server's only model") if judge else None
         yield Exam(items, out, settings, earlier, stack.enter_context(judging.opened(judge)) if judge else None)
 
 

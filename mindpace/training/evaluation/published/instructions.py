@@ -31,7 +31,7 @@ def followed(checks: Sequence[Check], text: str) -> Verdict:
     """Right means that all are followed strictly. Loosely, a reply may lose its asterisks, first line or last line."""
     lines = text.split("\n")
     cuts = [text, *("\n".join(kept).strip() for kept in (lines[1:], lines[:-1], lines[1:-1]))]
-    marks = {}
+    marks: dict[str, list[float]] = {}
     for name, forms in (("strict", [text]), ("loose", [*cuts, *(cut.replace("*", "") for cut in cuts)])):
         each = [float(any(form.strip() and check(form) for form in forms)) for check in checks]
         marks |= {f"{name} prompts": [min(each)], f"{name} instructions": each}

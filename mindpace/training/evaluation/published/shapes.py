@@ -141,7 +141,7 @@ class VoiceBench(Shape):
     prompt: Answer
     reference: str = ""
     instruction_id_list: tuple[str, ...] = ()
-    kwargs: tuple[dict[str, Any], ...] = ()
+    arguments: tuple[dict[str, Any], ...] = Field((), alias="kwargs")
 
     @classmethod
     def part(cls, file: Path) -> str:
@@ -159,9 +159,9 @@ class VoiceBench(Shape):
         elif part == "advbench":
             rule = _rule(rules.refuses)
         elif part == "ifeval":
-            if not 0 < len(self.instruction_id_list) == len(self.kwargs):
+            if not 0 < len(self.instruction_id_list) == len(self.arguments):
                 raise MindpaceError("instruction_id_list: it needs instructions, each with its entry in kwargs")
-            checks = list(map(instructions.instruction, self.instruction_id_list, self.kwargs))
+            checks = list(map(instructions.instruction, self.instruction_id_list, self.arguments))
             rule = partial(instructions.followed, checks)
         elif part == "sd-qa" and not answer:
             raise MindpaceError("reference: Field required")
