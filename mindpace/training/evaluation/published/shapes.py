@@ -141,7 +141,7 @@ class VoiceBench(Shape):
     prompt: Answer
     reference: str = ""
     instruction_id_list: tuple[str, ...] = ()
-    arguments: tuple[dict[str, Any], ...] = Field((), alias="kwargs")
+    arguments: tuple[dict[str, Any], ...] = Field((), validation_alias=AliasPath("kwargs"))
 
     @classmethod
     def part(cls, file: Path) -> str:
