@@ -29,3 +29,11 @@ class Voice(Protocol):
         """The names that `begin` takes. The first is the default."""
 
     def begin(self, speaker: str) -> Speech: ...
+
+
+class NoVoice:
+    rate = 0
+    speakers: Sequence[str] = ()
+
+    def begin(self, speaker: str) -> Speech:
+        raise RuntimeError("these brains were loaded without a voice")

@@ -114,7 +114,7 @@ def say(
 
 @app.command()
 def train(
-    recipe: Annotated[str, Argument(help="What to train: voice, align, pace, grpo, rlhf, reward-model or judge.")],
+    recipe: Annotated[str, Argument(help="What to train: voice, align, pace, grpo, rlhf, reward-model, mgrd or llt.")],
     out: Annotated[Path, Option(help="A new folder for the model, its checkpoints and its metrics.")],
     size: Annotated[Literal["tiny", "cpu", "paper"] | None, Option(help="Default: cpu.")] = None,
     data: Annotated[Path | None, Option(help="Your own data. Default: the recipe makes some.")] = None,

@@ -1,5 +1,6 @@
 """What a `--model` name stands for: a pretrained model, and what training has added to it."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +58,13 @@ class Checkpoint:
     @property
     def name(self) -> str:
         return str(self.folder or self.description.base)
+
+    def digest(self) -> str | None:
+        """Of the trained weights, since a run's folder keeps its name while it trains."""
+        if self.folder is None or not (file := self.folder / checkpoints.WEIGHTS).is_file():
+            return None
+        with file.open("rb") as weights:
+            return hashlib.file_digest(weights, "sha256").hexdigest()[:16]
 
     def fetch_base(self) -> Path:
         base = self.description.base

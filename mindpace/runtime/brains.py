@@ -2,12 +2,12 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mindpace.articulation.choice import choose
-from mindpace.articulation.voice import Voice
+from mindpace.articulation.voice import NoVoice, Voice
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message, Token
 from mindpace.core.steps import finish
@@ -45,16 +45,22 @@ class Brains:
         return chosen or ("speak-first" if self.paced else "off")
 
 
-def load_brains(config: Config, language_model: LanguageModel | None = None) -> Brains:
-    """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay."""
+def load_brains(config: Config, language_model: LanguageModel | None = None, *, speaks: bool = True) -> Brains:
+    """Fetch and prepare what is missing, load it, and run everything once so that the first caller does not pay.
+
+    Brains that only write have no voice, and no caller to hurry for.
+    """
     choice = choose(config.voice)  # A wrong name fails before any download.
     checkpoint, server = find(config.model), _server(config)
     language_model = language_model or backends.load(checkpoint, config.threads, config.precision, config.device)
-    voice = choice.load(config.threads, config.device)
+    voice = choice.load(config.threads, config.device) if speaks else NoVoice()
     recogniser = load_recogniser(config.recogniser, config.threads)
     frames_are_read = server is None or config.llm_audio == "prompt_embeds"
     ears = ears_for(checkpoint, language_model, config.threads, config.hear) if frames_are_read else None
     paced = checkpoint.description.paced and server is None
+    brains = Brains(Silero(), recogniser, language_model, voice, server, paced, ears)
+    if not speaks:
+        return brains
     audio = np.concatenate([spoken.audio for spoken in Speaker(voice, RATE).read(["Is everything ready?"])])
     heard = finish(recogniser.transcribe(audio, Transcript()))
     prompt = Prompter(language_model.chat, language_model.capacity, config.history_tokens).build(
@@ -64,7 +70,7 @@ def load_brains(config: Config, language_model: LanguageModel | None = None) -> 
     vocabulary(language_model.chat)
     if ears:
         ears.frames(audio, words=True)
-    return Brains(Silero(), recogniser, language_model, voice, server, paced, ears, 0 if server else token_seconds)
+    return brains if server else replace(brains, token_seconds=token_seconds)
 
 
 def _time_token(model: LanguageModel, prompt: list[Token]) -> float:

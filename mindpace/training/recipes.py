@@ -16,7 +16,7 @@ RECIPES = {
     "rlhf": "mindpace.training.rlhf.recipe",
     "llt": "mindpace.training.llt.recipe",
     "reward-model": "mindpace.training.reward_model.recipe",
-    "judge": "mindpace.training.judge.recipe",
+    "mgrd": "mindpace.training.mgrd.recipe",
 }
 
 

@@ -39,6 +39,6 @@ def undecided_checkpoint(folder):
     return folder / "start"
 
 
-def scripted_brains(config, language_model):
+def scripted_brains(config, language_model, speaks):
     ears = language_model.network.ears
     return Brains(Loudness(), ToneRecogniser(), language_model, ToneVoice(), ears=ears and ears.served())

@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mindpace import checkpoints
 from mindpace.benchmarks.servers import check_server, server_name
 from mindpace.benchmarks.think import live
 from mindpace.benchmarks.think.playback import Rates, measure_rates
@@ -113,8 +112,5 @@ def _keep(folder: Folder, result: Result) -> None:
 
 
 def _identity(config: Config) -> dict[str, Any]:
-    """With the weights, since a run's folder keeps its name while it trains."""
-    trained = find(config.model).folder
-    weights = trained and trained / checkpoints.WEIGHTS
-    content = fingerprint(weights.read_bytes()) if weights and weights.is_file() else None
+    content = find(config.model).digest()
     return {**config.model_dump(include=REPORTED | {"hear", "voice"}), "state of the weights": content}

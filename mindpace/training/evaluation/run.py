@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mindpace.core.thinking import Mode
 from mindpace.errors import MindpaceError
-from mindpace.runtime.brains import Brains
+from mindpace.formulation.checkpoint import find
+from mindpace.runtime.brains import Brains, load_brains
 from mindpace.runtime.config import Config
 from mindpace.training.evaluation.answering import REPLY_TOKENS, Answerer, Sound
 from mindpace.training.evaluation.exam import Exam, open_exam
 from mindpace.training.evaluation.items import Item
-from mindpace.training.evaluation.loading import load_without_voice, weights_digest
 from mindpace.training.evaluation.questions import asked
 from mindpace.training.evaluation.report import Answered, Scores
 from mindpace.training.rows import Row, Split
@@ -27,6 +28,9 @@ class Analyses:
     budgets: Sequence[int] = ()
     """Longest thoughts, in tokens."""
     cues: Sequence[str] = ()
+
+
+load_without_voice = partial(load_brains, speaks=False)
 
 
 def evaluate(
@@ -50,7 +54,7 @@ def evaluate(
     with open_exam(data, out, split, limit, resume, judge) as exam:
         if analyses.ablate and not any(turn.audio for item in exam.items for turn in asked(item.row)):
             raise MindpaceError(f"--ablate needs rows with audio, and {data} has none")
-        weights, brains = weights_digest(config), load(config)
+        weights, brains = find(config.model).digest(), load(config)
         think = brains.think_mode(config.think or ("full" if needs_thought else None))
         settings = config.model_dump(include=REPORTED) | {"weights": weights, "max_tokens": max_tokens}
         settings |= {"think": think, "hear": brains.ears is not None, "remote": brains.server is not None}

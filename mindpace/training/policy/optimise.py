@@ -105,7 +105,7 @@ def roller_for(network: Network, settings: PolicySettings, *, voice: str | None)
     )
     config = config.model_copy(update={"voice": voice}) if voice else config
     return Roller(
-        load_brains(config, LearningModel(network.eval())),
+        load_brains(config, LearningModel(network.eval()), speaks=voice is not None),
         config,
         think=settings.think,
         max_tokens=settings.max_tokens,

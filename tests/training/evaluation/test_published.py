@@ -3,15 +3,16 @@
 import json
 import re
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mindpace.articulation.voice import NoVoice
 from mindpace.audio.files import wav_bytes, write_audio
 from mindpace.errors import MindpaceError
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
-from mindpace.training.evaluation.loading import NoVoice
 from mindpace.training.evaluation.published import files, rules
 from mindpace.training.evaluation.published.instructions import followed, instruction
 from mindpace.training.evaluation.published.judging import judge_settings
@@ -42,8 +43,8 @@ def run(tmp_path):
         if isinstance(records, bytes):
             file.write_bytes(records)
         elif file.suffix == ".parquet":
-            table = pytest.importorskip("pyarrow").Table.from_pylist(records)
-            pytest.importorskip("pyarrow.parquet").write_table(table, file)
+            table = pyarrow.Table.from_pylist(records)
+            pyarrow.parquet.write_table(table, file)
         elif file.suffix == ".json":
             file.write_text(json.dumps(records, indent=1), "utf-8-sig", newline="\r\n")
         else:
@@ -264,8 +265,6 @@ def test_a_final_answer_is_found_after_any_text(before, number):
     ],
 )
 def test_instructions(name, arguments, right, wrong):
-    if "language" in name or "english" in name:
-        pytest.importorskip("langdetect")
     checks = [instruction(name, arguments)]
     assert [followed(checks, text).right for text in (right, wrong, "")] == [True, False, False]
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from mindpace.articulation.voice import NoVoice
 from mindpace.audio.files import write_audio
 from mindpace.cli import app
 from mindpace.core.conversation import SILENCE, Frame
@@ -19,7 +20,6 @@ from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
 from mindpace.training.evaluation.answering import Answerer
 from mindpace.training.evaluation.comparison import compare, paired_change
-from mindpace.training.evaluation.loading import NoVoice
 from mindpace.training.evaluation.run import Analyses, evaluate
 from mindpace.training.evaluation.thoughts import cites_sound, count_habits
 from mindpace.training.rows import Row, Turn, write_rows

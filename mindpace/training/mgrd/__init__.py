@@ -1,0 +1,1 @@
+"""The `mgrd` recipe: Modality-Grounded Reasoning Distillation."""
