@@ -34,6 +34,7 @@ def latency(
     eagerness: Annotated[
         list[str] | None, Option(help="Measure the last server again with this semantic_vad. Repeatable.")
     ] = None,
+    alternate: Annotated[bool, Option("--alternate", help="Let the servers take turns, a call each.")] = False,
     api_key: ClientKey = None,
 ) -> None:
     """Time from the caller's last sound to the reply's first, with cut-offs, stalls and word error."""
@@ -52,6 +53,7 @@ def latency(
         limit=limit,
         repeat=repeat,
         eagerness=given["eagerness"] or (),
+        alternate=alternate,
         settings=settings,
     )
 

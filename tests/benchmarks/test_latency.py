@@ -110,6 +110,14 @@ def test_reports_servers_side_by_side(audio, tmp_path, capsys):
     assert outputs["plot_path"].read_bytes().startswith(b"\x89PNG")
 
 
+def test_servers_can_take_turns(audio, capsys):
+    with mock_server() as first, mock_server() as second:
+        urls, settings = [first.url, second.url], replace(QUICK, turns_per_call=1)
+        results = bench_latency(urls, audio=audio, limit=1, repeat=2, alternate=True, settings=settings)
+    order = [line.partition(": ")[0] for line in capsys.readouterr().err.splitlines() if "/2 " in line]
+    assert order == [result.server for result in results] * 2
+
+
 def test_the_last_server_is_measured_again_at_each_eagerness(audio):
     with mock_server() as first, mock_server() as last:
         results = bench_latency(

@@ -1,5 +1,6 @@
 """Puts the cases to one server, turn by turn, in real time."""
 
+import asyncio
 import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -52,19 +53,25 @@ class LatencySettings:
 
 
 async def measure(
-    url: str, api_key: str | None, cases: list[Case], settings: LatencySettings, on_turn: Callable[[Turn], None]
+    url: str,
+    api_key: str | None,
+    cases: list[Case],
+    settings: LatencySettings,
+    on_turn: Callable[[Turn], None],
+    floor: asyncio.Lock | None = None,
 ) -> list[Turn]:
-    """One row per case, whatever the server does."""
+    """One row per case, whatever the server does. Measurements that share a `floor` take turns, a call each."""
+    floor = floor or asyncio.Lock()
     turns: list[Turn] = []
     waiting = deque(cases)
     calls = 0
     try:
         # The warm-up has a call of its own, so that no measured turn has it as history.
-        async with _dial(url, api_key, settings) as caller:
+        async with floor, _dial(url, api_key, settings) as caller:
             await _exchange(caller, cases[-1], replace(settings, timeout=WARM_UP_PATIENCE * settings.timeout))
         while waiting:
             calls += 1
-            async with _dial(url, api_key, settings) as caller:
+            async with floor, _dial(url, api_key, settings) as caller:
                 for position in range(1, min(settings.turns_per_call, len(waiting)) + 1):
                     exchange = await _exchange(caller, waiting.popleft(), settings)
                     turns.append(score_turn(exchange, calls, position))

@@ -3,14 +3,15 @@
 import asyncio
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 
 from mindpace.audio.files import prepare_output
-from mindpace.benchmarks.cases import load_cases
+from mindpace.benchmarks.cases import Case, load_cases
 from mindpace.benchmarks.latency.calls import LatencySettings, measure
 from mindpace.benchmarks.latency.report import PLOT_SUFFIXES, ServerResult, as_table, write_json, write_plot
 from mindpace.benchmarks.latency.summary import summarise
@@ -36,11 +37,12 @@ def bench_latency(
     limit: int | None = None,
     repeat: int = 1,
     eagerness: Sequence[Eagerness] = (),
+    alternate: bool = False,
     settings: LatencySettings = DEFAULTS,
 ) -> list[ServerResult]:
     """Measure the servers one after the other, or a local one if none is given, and print the table.
 
-    The last server is then measured again at each `eagerness`.
+    The last server is then measured again at each `eagerness`. If they `alternate`, all take turns by the call.
     """
     for option, count in (("limit", limit), ("repeat", repeat)):
         if count is not None and not 1 <= count <= MOST_TURNS:
@@ -56,19 +58,33 @@ def bench_latency(
         asyncio.run(check_server(url, api_key, settings.configure))
     cases = load_cases(audio or spoken_requests(), limit) * repeat
 
-    results = []
-    for given, asked in runs:
-        name = server_name(given) + (f", {asked.eagerness}" if asked.eagerness else "")
-        with given_or_local_server(given, api_key) as (url, key):
-            print(f"{name}: warming up", file=sys.stderr)
-            turns = asyncio.run(measure(url, key, cases, asked, _progress(name, len(cases))))
-        results.append(ServerResult(name, summarise(turns), turns))
+    results: list[ServerResult] = []
+    for together in [runs] if alternate else [[run] for run in runs]:
+        with ExitStack() as stack:
+            addresses = {given: stack.enter_context(given_or_local_server(given, api_key)) for given in dict(together)}
+            results += asyncio.run(_measure_in_turns(together, addresses, cases))
         if json_path:  # After each server, so that stopping a long run does not lose the finished ones.
             write_json(json_path, results, settings, audio)
     Console().print(as_table(results))
     if plot_path:
         write_plot(plot_path, results)
     return results
+
+
+async def _measure_in_turns(
+    runs: Sequence[tuple[str | None, LatencySettings]],
+    addresses: Mapping[str | None, tuple[str, str | None]],
+    cases: list[Case],
+) -> list[ServerResult]:
+    floor = asyncio.Lock()
+
+    async def one(given: str | None, asked: LatencySettings) -> ServerResult:
+        name = server_name(given) + (f", {asked.eagerness}" if asked.eagerness else "")
+        print(f"{name}: warming up", file=sys.stderr)
+        turns = await measure(*addresses[given], cases, asked, _progress(name, len(cases)), floor)
+        return ServerResult(name, summarise(turns), turns)
+
+    return await asyncio.gather(*itertools.starmap(one, runs))
 
 
 def _progress(server: str, total: int) -> Callable[[Turn], None]:

@@ -45,7 +45,7 @@ SIZES: dict[Size, Settings] = {
         cold_start=ColdStart(steps=2, batch_size=1, pack_tokens=64, problems=2, toolsets=0, conversations=2),
     ),
     "cpu": Settings(
-        steps=24,
+        steps=12,
         batch_size=4,
         updates=2,
         learning_rate=1e-4,
@@ -53,7 +53,8 @@ SIZES: dict[Size, Settings] = {
         betas=(0.9, 0.99),
         temperature=0.9,
         precision="bf16",
-        log_every=2,
+        log_every=1,
+        checks=16,
         checkpoint_every=12,
         thought_tokens=72,
         max_tokens=40,

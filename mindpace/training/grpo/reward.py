@@ -30,7 +30,7 @@ Part = Callable[[Group, Rollout, Candidate], float | None]
 
 
 class RewardSettings(Section):
-    weights: Weights = Weights(0.6, 0.25, 0.5)
+    weights: Weights = Weights(0.6, 0.25, 0.3)
     content: Literal["exact-match", "heard-match", "similarity", "judge"] = "exact-match"
     prosody: Literal["acoustic", "reward-model", "rubric"] = "acoustic"
     prosody_from: str = ""
