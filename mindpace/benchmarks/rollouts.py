@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 from statistics import median
 
+import numpy as np
 import torch
 from rich.console import Console
 from rich.table import Table
@@ -45,9 +46,12 @@ def compare(model: str, questions: int, group_size: int, repeats: int, device: s
             began = time.perf_counter()
             tokens[name].append(way(rows))
             seconds[name].append(time.perf_counter() - began)
-    table = Table("", "Seconds", "Tokens", f"Times {OURS}'s", caption=f"Medians of {repeats} batches, and the range.")
+    table = Table(
+        "", "Seconds", "Tokens", f"Time a token, over {OURS}'s", caption=f"Medians of {repeats} batches, and the range."
+    )
     for name in ways:
-        ratios = [each / ours for each, ours in zip(seconds[name][1:], seconds[OURS][1:], strict=True)]
+        # By the token, since the ways draw other replies and may cut a long one short elsewhere.
+        ratios = (np.divide(seconds[name], tokens[name]) / np.divide(seconds[OURS], tokens[OURS]))[1:].tolist()
         ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         table.add_row(name, f"{median(seconds[name][1:]):.1f}", f"{median(tokens[name][1:]):.0f}", ratio)
     Console().print(table)

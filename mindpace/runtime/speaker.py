@@ -17,8 +17,8 @@ from mindpace.core.speakable import Word, spoken_text
 from mindpace.core.styles import NEUTRAL, Controls
 
 FIRST_LETTERS = 6  # A shorter opening would be over before the next phrase is ready.
-# A slow model's opening is longer, so that it lasts while some 28 more tokens are written.
-SLOW_TOKEN_SECONDS, LETTERS_PER_TOKEN_SECOND, MOST_FIRST_LETTERS = 0.025, 400, 24
+# A slower model than this opens with a letter more for each 2 ms, which lasts while some 25 more tokens are written.
+QUICK_TOKEN_SECONDS, LETTER_SECONDS, MOST_FIRST_LETTERS = 0.02, 0.002, 24
 FIRST_SECONDS = 0.2
 LATER_SECONDS = 0.8
 LOW_SECONDS = 0.4  # With less than this to play, prosody gives way to keeping up.
@@ -41,8 +41,8 @@ class Speaker:
 
         `token_seconds` is how long the language model takes over a token.
         """
-        covering = min(token_seconds * LETTERS_PER_TOKEN_SECOND, MOST_FIRST_LETTERS)
-        self._first_letters = covering if token_seconds > SLOW_TOKEN_SECONDS else FIRST_LETTERS
+        more = int(max(0, token_seconds - QUICK_TOKEN_SECONDS) / LETTER_SECONDS)
+        self._first_letters = min(FIRST_LETTERS + more, MOST_FIRST_LETTERS)
         self._speech = voice.begin(name if name in voice.speakers else voice.speakers[0])
         self._controls = controls
         self._voice_rate = voice.rate
@@ -127,7 +127,7 @@ class Speaker:
         ]
 
 
-def _too_short(words: list[Word], fewest: float) -> bool:
+def _too_short(words: list[Word], fewest: int) -> bool:
     letters = sum(map(str.isalpha, spoken_text(words)))
     return letters < fewest and not any(word.ends_sentence or word.spoken.endswith(",") for word in words)
 

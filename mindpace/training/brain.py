@@ -45,6 +45,12 @@ def attention_for(checkpoint: Checkpoint, device: str) -> str:
     return GROUPED if AutoConfig.from_pretrained(checkpoint.fetch_base()).model_type in CONVERTIBLE else "eager"
 
 
+def listen(network: Network) -> None:
+    """A model that is trained on sound is rolled out and served with its ears."""
+    if design := network.description.ears:
+        network.add_ears(design.model_copy(update={"by_default": True}))
+
+
 def exporter(run: Run[Any], network: Network, stage: str) -> Callable[[], None]:
     """The run's folder gets the latest model. A named stage also keeps its own, to serve, score or start from."""
 

@@ -48,6 +48,8 @@ def fit(
     learner = _Learner(accelerator, model, loss, settings)
     checkpoint = run.out / "checkpoints" / f"{stage}.safetensors"
     saved = state.restore(checkpoint, model, learner.optimiser)
+    if 0 < saved < settings.steps and (later := journal.read(run.out)[-1:]) and later[0]["stage"] != stage:
+        raise MindpaceError(f"{later[0]['stage']} was built on {saved} steps of {stage}, so they cannot be added to")
     lengths = [length(example) for example in examples] if length else None
     order = batches(len(examples), settings.batch_size, _seed(run.seed, stage), skip=saved, lengths=lengths)
 

@@ -97,6 +97,10 @@ class Row(Strict):
         return () if self.answer is None else (self.answer, *self.accepted)
 
     @property
+    def has_sound(self) -> bool:
+        return any(turn.audio for turn in self.messages if turn.role == "user")
+
+    @property
     def instructions(self) -> str | None:
         return self.messages[0].content if self.messages[0].role == "system" else None
 

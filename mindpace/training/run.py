@@ -1,16 +1,18 @@
 """One run of a recipe: what was asked for, and the folder that it fills."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Generic
 
 import torch
-from accelerate import Accelerator, PartialState
+from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
-from accelerate.utils import set_seed
+from accelerate.utils import InitProcessGroupKwargs, set_seed
 from filelock import FileLock, Timeout
 
 from mindpace import atomic, checkpoints
@@ -20,6 +22,8 @@ from mindpace.training.settings import LoopSettings, Settings, Size, changed, fl
 
 RECORD, KIND, VERSION = "run.json", "training run", 1
 LOCK = ".lock"
+CHANGEABLE = {*LoopSettings.model_fields, "at_once", "latency_from", "url"}  # By a resumed run, in any stage.
+PATIENCE = timedelta(days=1)  # The other processes wait while the first makes data.
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,12 @@ def execute(
         raise MindpaceError(f"tracker {min(missing)!r} is not installed; found: {', '.join(installed) or 'none'}")
     if settings.threads:
         torch.set_num_threads(settings.threads)
-    accelerator = Accelerator(mixed_precision="no", log_with=[*settings.trackers] or None, project_dir=options.out)
+    accelerator = Accelerator(
+        mixed_precision="no",
+        log_with=[*settings.trackers] or None,
+        project_dir=options.out,
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
+    )
     data, start = (record[key] and Path(record[key]) for key in ("data", "from"))
     run = Run(settings, record["size"], record["seed"], options.out, data, record["model"], start, accelerator)
     with ExitStack() as stack:
@@ -75,7 +84,8 @@ def execute(
         accelerator.init_trackers(recipe, {key: str(value) for key, value in flattened(record).items()})
         set_seed(run.seed)
         train(run)
-        accelerator.print(f"The model is in {options.out}")
+        made = "model" if (options.out / checkpoints.DESCRIPTION).exists() else "data"
+        accelerator.print(f"The {made} is in {options.out}")
         accelerator.end_training()
 
 
@@ -99,7 +109,8 @@ def _decide(recipe: str, sizes: Mapping[Size, Settings], options: Options) -> tu
     settings = changed(settings, options.assignments)
     record["settings"] = settings.model_dump(mode="json")
     if earlier:
-        own = {key: value for key, value in record["settings"].items() if key not in LoopSettings.model_fields}
+        now = flattened(record["settings"])
+        own = {key: value for key, value in now.items() if key.rpartition(".")[2] not in CHANGEABLE}
         _refuse_changes(options.out, earlier["settings"], own)
     return record, settings
 
@@ -118,13 +129,13 @@ def _earlier_run(options: Options) -> Json | None:
         raise MindpaceError(f"cannot use {out}: {error.strerror}") from error
     if used and not options.resume:
         raise MindpaceError(f"{out} already exists: add --resume to go on with its run, or choose another --out")
-    if options.resume and not used and PartialState().is_main_process:
+    if options.resume and not used and os.environ.get("RANK", "0") == "0":
         print(f"{out} holds nothing to resume, so the run starts from the beginning", file=sys.stderr)
     return checkpoints.read_config(out, KIND, VERSION, RECORD) if used else None
 
 
 def _refuse_changes(out: Path, before: Json, now: Json) -> None:
-    began = flattened(before)
+    began = before | flattened(before)  # With the sections themselves, since one may be set to null.
     for key, value in flattened(now).items():
         if began.get(key, value) != value:
             raise MindpaceError(f"the run in {out} has {key} {began[key]!r}, so it cannot resume with {value!r}")

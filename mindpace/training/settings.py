@@ -1,6 +1,7 @@
 """The settings that every recipe has, and how `--set` changes them."""
 
 import json
+import os
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from mindpace.errors import MindpaceError
 
 Size = Literal["tiny", "cpu", "paper"]
+NAMES = ("paced", "direct", "two-cores")  # These mean the same wherever a file has their name.
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -18,7 +20,14 @@ def _without_credentials(address: str) -> str:
     return address
 
 
-Address = Annotated[str, AfterValidator(_without_credentials)]
+def _anchored(name: str) -> str:
+    """So that a run can be resumed from any directory."""
+    return os.path.realpath(name) if name not in NAMES and os.path.exists(name) else name  # noqa: PTH110
+
+
+Url = Annotated[str, Field(pattern=r"^$|^https?://[^/\s]"), AfterValidator(_without_credentials)]
+Location = Annotated[str, AfterValidator(_without_credentials), AfterValidator(_anchored)]
+"""A name, an address or a path."""
 
 
 class Section(BaseModel):

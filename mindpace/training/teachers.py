@@ -4,12 +4,10 @@ import base64
 import hashlib
 import json
 import os
-import re
 import sqlite3
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +22,7 @@ from mindpace.audio.files import wav_bytes
 from mindpace.core.clock import RATE
 from mindpace.core.conversation import Message
 from mindpace.core.steps import finish
-from mindpace.errors import BackendError, MindpaceError, StalledError
+from mindpace.errors import MindpaceError
 from mindpace.formulation import backends, remote_request
 from mindpace.formulation.cache import Cache
 from mindpace.formulation.checkpoint import find
@@ -36,21 +34,11 @@ from mindpace.formulation.remote import RemoteServer
 from mindpace.formulation.remote_source import RemoteDecode
 from mindpace.formulation.remote_stream import Stream
 from mindpace.runtime.engine import RECHECK_SECONDS
+from mindpace.training.retrying import REFUSED, Dropped, patiently
 from mindpace.training.rewards.judge import PATIENCE_SECONDS, verdict_prompt
-from mindpace.training.settings import Address, Section
+from mindpace.training.settings import Location, Section, Url
 
 T = TypeVar("T")
-
-PAUSES = (2, 10)  # Seconds before each new try.
-REFUSED = "refused"
-
-
-class Dropped(Exception):
-    """One piece of data is unusable, and the work goes on. Reasons are counted, so what varies goes in `written`."""
-
-    def __init__(self, reason: str, written: str = "") -> None:
-        super().__init__(reason)
-        self.reason, self.written = reason, written
 
 
 class Memo:
@@ -86,9 +74,9 @@ class Memo:
 
 
 class TeacherChoice(Section):
-    model: str = ""
+    model: Location = ""
     """A local model, or with `url` the name that the server knows."""
-    url: Address = Field("", pattern=r"^$|^https?://[^/\s]")
+    url: Url = ""
     key_variable: str = "MINDPACE_LLM_KEY"
     """The environment variable that holds the server's key."""
     precision: Precision | None = None
@@ -157,12 +145,7 @@ class _Server(RemoteServer):
             asked, url = body["messages"][-1], f"data:image/png;base64,{base64.b64encode(request.image).decode()}"
             parts = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": asked["content"]}]
             asked["content"] = parts
-        for pause in PAUSES:
-            try:
-                return self._try(body, question, choice.max_tokens)
-            except (BackendError, StalledError):
-                time.sleep(pause)
-        return self._try(body, question, choice.max_tokens)
+        return patiently(lambda: self._try(body, question, choice.max_tokens))
 
     def _try(self, body: remote_request.Json, question: Question, limit: int) -> tuple[str, bool]:
         woken = threading.Event()
@@ -171,20 +154,8 @@ class _Server(RemoteServer):
                 if not decode.ready():
                     woken.wait(RECHECK_SECONDS)
                     woken.clear()
-                with _refusal_dropped():
-                    decode.take()
+                decode.take()
         return decode.text, not decode.cut_short
-
-
-@contextmanager
-def _refusal_dropped() -> Iterator[None]:
-    """These statuses fault the one request, which would stop every resumed run at the same place."""
-    try:
-        yield
-    except BackendError as error:
-        if re.search(r"answered HTTP (400|413|422)", str(error)):
-            raise Dropped(REFUSED, str(error)) from error
-        raise
 
 
 class _Local:

@@ -13,6 +13,7 @@ from mindpace.clients.events import (
     ReplyAudio,
     ReplyDone,
     ReplyStarted,
+    ReplyText,
     ServerError,
     Timing,
     TurnCommitted,
@@ -100,6 +101,16 @@ def test_transcripts_errors_and_the_servers_figure():
     )
     assert (turn.transcript, turn.errors) == ("one two", ["broken"])
     assert (turn.server_first_packet_ms, turn.stages_ms) == (190, {"detect": 80})
+
+
+@pytest.mark.parametrize(("status", "expected"), [("completed", 1200), ("cancelled", None)])
+def test_the_last_number_is_timed_in_a_whole_reply(status, expected):
+    events = []
+    for words in ("Take 3.", " That leaves", " 7", " pears."):
+        events += [(2.2, sound(0.5, timing=Timing(190, {}))), (2.2, ReplyText("a", words))]
+    turn = score(*events, (2.3, ReplyDone("a", status)))
+    assert turn.last_number_ms == expected
+    assert summarise([turn, answered(100), answered(100)]).last_number_ms is None
 
 
 def answered(ms, **fields):

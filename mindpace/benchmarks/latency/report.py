@@ -110,6 +110,8 @@ def _cells(summary: Summary, baseline: Summary | None) -> dict[str, str]:
         "Word error": ABSENT if summary.word_error is None else f"{summary.word_error:.1%}",
         "Caller's own worst lag": as_ms(summary.worst_microphone_lag_ms),
     }
+    if summary.last_number_ms:
+        cells["Last number, p50"] = ms_with_interval(summary.last_number_ms)
     if summary.drift is not None:
         cells["Last 20 turns over turns 41-60"] = f"{summary.drift:.2f}x"
     if summary.server_minus_client_median_ms is not None:

@@ -42,6 +42,8 @@ class Summary:
     worst_microphone_lag_ms: float
     drift: float | None
     """In the longest call, if it has 80 turns: the median of the last 20 over that of turns 41 to 60."""
+    last_number_ms: Estimate | None
+    """The median, if most replies state a number. The others rank as infinitely slow."""
 
 
 def summarise(turns: list[Turn]) -> Summary:
@@ -54,6 +56,7 @@ def summarise(turns: list[Turn]) -> Summary:
         if turn.server_first_packet_ms is not None and turn.first_packet_ms is not None
     ]
     stages = dict.fromkeys(stage for turn in turns for stage in turn.stages_ms)
+    last_number = percentile([turn.last_number_ms or math.inf for turn in turns], 50)
     return Summary(
         turns=len(turns),
         answered=outcomes["answered"],
@@ -75,6 +78,7 @@ def summarise(turns: list[Turn]) -> Summary:
         },
         worst_microphone_lag_ms=max(turn.microphone_lag_ms for turn in turns),
         drift=_drift(turns),
+        last_number_ms=last_number if last_number.value < math.inf else None,
     )
 
 

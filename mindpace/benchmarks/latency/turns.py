@@ -1,5 +1,6 @@
 """Scores one turn from its timeline. No clock and no I/O."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Literal
@@ -15,6 +16,7 @@ from mindpace.clients.events import (
     Timing,
     TurnCommitted,
 )
+from mindpace.core.numbers import numbers
 
 Outcome = Literal["answered", "cut_off", "unanswered", "failed"]
 
@@ -40,6 +42,8 @@ class Turn:
     reply: str = ""
     errors: list[str] = field(default_factory=list)
     microphone_lag_ms: float = 0.0
+    last_number_ms: float | None = None
+    """Only from a server that reports its timing, since only ours is known to send each word with its sound."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,28 @@ def score_turn(exchange: Exchange, call: int, position: int) -> Turn:
         reply="".join(event.text for _, event in timeline.of_kind(ReplyText)),
         errors=[error.message for _, error in timeline.of_kind(ServerError) if error.code != LATE_CANCEL],
         microphone_lag_ms=in_ms(exchange.microphone_lag),
+        last_number_ms=_last_number_ms(timeline, finished) if timing else None,
     )
+
+
+def sounded_at(reply: Timeline, character: int) -> float:
+    """A word's text follows the packet in which it starts, so this is when that packet began to play."""
+    packets = written = 0
+    for _, event in reply.events:
+        packets += isinstance(event, ReplyAudio)
+        written += len(event.text) if isinstance(event, ReplyText) else 0
+        if written > character:
+            break
+    return reply.played[min(max(packets, 1), len(reply.played)) - 1].start
+
+
+def _last_number_ms(timeline: Timeline, finished: float) -> float | None:
+    """Of a reply that was heard out."""
+    reply = timeline.since(finished)
+    words = re.finditer(r"\S+", "".join(event.text for _, event in reply.of_kind(ReplyText)))
+    starts = [word.start() for word in words if numbers(word[0])]
+    whole = any(done.status == "completed" for _, done in reply.of_kind(ReplyDone))
+    return in_ms(sounded_at(reply, starts[-1]) - finished) if whole and starts else None
 
 
 def _decided_at(timeline: Timeline, response_id: str, heard_at: float) -> float:

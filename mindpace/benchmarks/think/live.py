@@ -5,12 +5,12 @@ from dataclasses import replace
 from mindpace.audio.formats import resample
 from mindpace.benchmarks.caller import Caller, caller_on
 from mindpace.benchmarks.cases import RATE, Case
-from mindpace.benchmarks.latency.turns import Exchange, Turn, score_turn
+from mindpace.benchmarks.latency.turns import Exchange, Turn, score_turn, sounded_at
 from mindpace.benchmarks.servers import Configure, dial
 from mindpace.benchmarks.think.problems import Problem
 from mindpace.benchmarks.think.results import Result
 from mindpace.benchmarks.timeline import Timeline, in_ms
-from mindpace.clients.events import ReplyAudio, ReplyDone, ReplyStarted, ReplyText, ReplyThought
+from mindpace.clients.events import ReplyDone, ReplyStarted, ReplyThought
 from mindpace.clients.realtime import Call, CallFailed
 from mindpace.core.thinking import Mode
 from mindpace.errors import MindpaceError
@@ -65,7 +65,7 @@ def judge(row: Row, mode: Mode, exchange: Exchange) -> Result:
     stated = None if reply.cut_short else stated_number(row, turn.reply)
     answer_ms = None
     if stated and turn.first_packet_ms is not None:
-        answer_ms = max(turn.first_packet_ms, in_ms(_sounded_at(last, stated.start) - exchange.voiced_until))
+        answer_ms = max(turn.first_packet_ms, in_ms(sounded_at(last, stated.start) - exchange.voiced_until))
     return replace(
         Result.of("live", mode, row, whole.transcript or "", reply),
         cut_off=whole.outcome == "cut_off",
@@ -73,17 +73,6 @@ def judge(row: Row, mode: Mode, exchange: Exchange) -> Result:
         answer_ms=answer_ms,
         longest_stall_ms=max(turn.stalls_ms, default=0.0),
     )
-
-
-def _sounded_at(reply: Timeline, character: int) -> float:
-    """A word's text follows the packet in which it starts, so this is when that packet began to play."""
-    packets = written = 0
-    for _, event in reply.events:
-        packets += isinstance(event, ReplyAudio)
-        written += len(event.text) if isinstance(event, ReplyText) else 0
-        if written > character:
-            break
-    return reply.played[min(max(packets, 1), len(reply.played)) - 1].start
 
 
 async def _hear_out(caller: Caller, voiced_until: float) -> str | None:

@@ -59,9 +59,11 @@ def bare(thought: str) -> str:
 def _forms(chat: ChatFormat, prompt: Prompt, turn: Turn, random: Random) -> list[Lesson]:
     tag = f"{random.choice(TAGS)} " if random.random() < TAGGED else ""
     said = turn.content.strip()
-    if not (said and turn.thought) or turn.call:
+    if not (said and turn.thought and turn.thought.strip()) or turn.call:
         return segments.lessons_of(chat, prompt, turn.model_copy(update={"content": said and tag + said}), random)
-    *opening, answer = segments.sentences(said)
+    # Only a reply with `meanwhile` is known to start with a sentence that merely fills the wait for its thought.
+    first, *rest = segments.sentences(said)
+    opening, answer = (first, " ".join(rest)) if turn.meanwhile and rest else ("", said)
 
     def form(thought: str | None, weight: float) -> Lesson:
         """After a whole thought, an opening sentence would only put the answer off."""
@@ -80,6 +82,6 @@ def _forms(chat: ChatFormat, prompt: Prompt, turn: Turn, random: Random) -> list
     if opening and random.random() < ALSO_SEGMENTS:
         thought = random.choice([turn.thought, shorter])
         parts = segments.segments(turn.model_copy(update={"thought": thought}), segments.texts_of(prompt), random)
-        parts.append((Lead(thought, True, opening[0]), f" {answer}"))
+        parts.append((Lead(thought, True, opening), f" {answer}"))
         taught += [segments.segment_lesson(chat, prompt, *part) for part in parts]
     return taught

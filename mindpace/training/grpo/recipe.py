@@ -8,7 +8,7 @@ from pydantic import Field
 from mindpace.articulation.choice import DEFAULT_VOICE
 from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, Lora
-from mindpace.training.brain import starting_network
+from mindpace.training.brain import listen, starting_network
 from mindpace.training.evaluation.questions import reference_of
 from mindpace.training.grpo import cold_start
 from mindpace.training.grpo.cold_start import ColdStart
@@ -18,7 +18,7 @@ from mindpace.training.pace import mix
 from mindpace.training.policy.optimise import PolicySettings, check_question, optimise, roller_for
 from mindpace.training.rows import Row, divided, read_rows
 from mindpace.training.run import Run
-from mindpace.training.settings import Address, Size
+from mindpace.training.settings import Location, Size
 from mindpace.training.tuning import check_length
 
 
@@ -26,7 +26,7 @@ class Settings(PolicySettings):
     base: str = DEFAULT_MODEL
     lora: Lora = Lora()
     voice: str = DEFAULT_VOICE
-    latency_from: Address = Field(TWO_CORES, min_length=1)
+    latency_from: Location = Field(TWO_CORES, min_length=1)
     reward: RewardSettings = RewardSettings()
     cold_start: ColdStart | None
     """None for a model that has had one."""
@@ -107,9 +107,11 @@ def train(run: Run[Settings]) -> None:
         network = starting_network(run, settings.base, settings.lora)
         if run.data:
             read_rows(run.data, check=partial(check_length, network))
+        if any(row.has_sound for row in rows) and settings.hear is not False:
+            listen(network)
         alone = {"at_once": 1} if settings.latency_from == DIRECT else {}
         roller = roller_for(network, settings.model_copy(update=alone), voice=settings.voice)
-        with open_reward(settings.reward, timing, roller.brains.recogniser) as reward:
+        with open_reward(settings.reward, timing, roller.brains.recogniser, run.device.type) as reward:
             if settings.cold_start:
                 cold_start.teach(run, network, [*filter(_is_worked, rows)] if run.data else [], settings.cold_start)
             optimise(run, network, roller, rows, held_out, reward, settings)
@@ -131,5 +133,5 @@ def _check(reward: RewardSettings, row: Row) -> None:
 
 
 def _is_worked(row: Row) -> bool:
-    """Whether it has a reply to learn from, and words for all that was heard."""
-    return row.messages[-1].role == "assistant" and all(turn.content.strip() or not turn.audio for turn in row.messages)
+    """The cold start reads only words, and would learn to guess what a sound is like."""
+    return row.messages[-1].role == "assistant" and not row.has_sound

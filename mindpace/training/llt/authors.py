@@ -14,8 +14,9 @@ from mindpace.training.listening.reasoning import puzzle_of
 from mindpace.training.llt.items import Item
 from mindpace.training.llt.prompting import Prompts
 from mindpace.training.llt.reading import by_ear, continued, says_yes, sections
+from mindpace.training.retrying import Dropped
 from mindpace.training.rows import Turn
-from mindpace.training.teachers import Dropped, Request, Teacher
+from mindpace.training.teachers import Request, Teacher
 
 LENGTHS = (0.5, 2)  # Of a wrong trace, against the right one. Otherwise length alone would tell them apart.
 VERDICTS = {"Audible": "not solvable by ear", "Correct": "answer not confirmed", "Logical": "logic not confirmed"}

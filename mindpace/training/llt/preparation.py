@@ -21,10 +21,11 @@ from mindpace.training.llt.sidecar import Sidecar
 from mindpace.training.llt.steps import Steps
 from mindpace.training.llt.streaming import Step, run_stage
 from mindpace.training.policy.rollouts import Roller
+from mindpace.training.retrying import Dropped
 from mindpace.training.rows import Turn, files_at
 from mindpace.training.run import AnyRun
 from mindpace.training.settings import Section
-from mindpace.training.teachers import Dropped, Memo, Teacher, TeacherChoice
+from mindpace.training.teachers import Memo, Teacher, TeacherChoice
 
 FOLDER, MEMO = "stages", "teachers.sqlite"
 PREPARING: tuple[Preparing, ...] = get_args(Preparing)

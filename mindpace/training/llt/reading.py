@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mindpace.clients.terminal import printable
-from mindpace.training.teachers import Dropped
+from mindpace.training.retrying import Dropped
 
 MENDED_MENTIONS = 2  # A trace with more reasons from the text, and not from the sound.
 

@@ -14,7 +14,7 @@ from mindpace.formulation.adapter import Adapter
 from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, EarDesign, Lora
 from mindpace.formulation.network import Network
 from mindpace.measures import Estimate, proportion
-from mindpace.training.brain import starting_network
+from mindpace.training.brain import listen, starting_network
 from mindpace.training.listening import reasoning
 from mindpace.training.llt import learning
 from mindpace.training.llt.describers import DescriptionSettings
@@ -129,7 +129,8 @@ def _hearing_network(run: Run[Settings]) -> Network:
     network = starting_network(run, run.settings.base, run.settings.lora)
     if network.ears is None:
         raise MindpaceError("the model has no ears: start --from a run of `mindpace train align`")
-    network.add_ears((network.description.ears or EarDesign()).model_copy(update={"by_default": True}))
+    network.add_ears(network.description.ears or EarDesign())  # So that a pretrained projector is saved too.
+    listen(network)
     adapter = network.ears.adapter.requires_grad_(True)
     if isinstance(adapter, Adapter):
         adapter.listener.requires_grad_(False)  # As in `align`: the few clips of a batch would only make it forget.

@@ -14,8 +14,8 @@ from mindpace.training.llt.authors import Author
 from mindpace.training.llt.describers import Clip, Describer, Describers
 from mindpace.training.llt.items import Item, answered
 from mindpace.training.llt.streaming import Attempts
+from mindpace.training.retrying import Dropped
 from mindpace.training.rows import Turn
-from mindpace.training.teachers import Dropped
 
 
 @dataclass(frozen=True)

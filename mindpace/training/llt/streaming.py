@@ -14,7 +14,7 @@ from rich.progress import track
 from mindpace import atomic, checkpoints
 from mindpace.errors import MindpaceError
 from mindpace.training.llt.items import Item, Preparing, line_of
-from mindpace.training.teachers import REFUSED, Dropped
+from mindpace.training.retrying import REFUSED, Dropped
 
 T = TypeVar("T")
 

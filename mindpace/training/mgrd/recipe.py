@@ -11,8 +11,7 @@ from pydantic import Field
 from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, Lora
 from mindpace.measures import Estimate, proportion
-from mindpace.training.brain import starting_network
-from mindpace.training.evaluation.questions import asked
+from mindpace.training.brain import listen, starting_network
 from mindpace.training.evaluation.scoring import is_right
 from mindpace.training.evaluation.thoughts import cites_sound
 from mindpace.training.joint import JointSettings, tune_jointly
@@ -22,6 +21,7 @@ from mindpace.training.outcome import conclude
 from mindpace.training.pace import mix
 from mindpace.training.policy.optimise import PolicySettings, Score, check_question, optimise, roller_for
 from mindpace.training.policy.rollouts import Group, Roller, Rollout
+from mindpace.training.rewards.content import exact_match_reward
 from mindpace.training.rewards.judge import JudgeChoice
 from mindpace.training.rows import Row, divided, read_rows
 from mindpace.training.run import Run
@@ -116,10 +116,8 @@ def train(run: Run[Settings]) -> None:
     every = _rows(run)
     rows, checks = divided(every, settings.checks)
     tests = [row for row in every if row.split == "test"] or checks
-    spoken = [row for row in rows if _has_sound(row)]
-    written = [row for row in rows if not _has_sound(row)] + mix.word_problems(
-        settings.problems, random, held_out=False
-    )
+    spoken = [row for row in rows if row.has_sound]
+    written = [row for row in rows if not row.has_sound] + mix.word_problems(settings.problems, random, held_out=False)
     if not spoken:
         raise MindpaceError("no row for training has audio, and this recipe teaches reasoning about sound")
     network = starting_network(run, settings.base, settings.lora)
@@ -127,12 +125,11 @@ def train(run: Run[Settings]) -> None:
         raise MindpaceError(f"{network.description.base} has no ears: start --from a `train align` run")
     if run.data:
         read_rows(run.data, check=partial(check_length, network))
-    if design := network.description.ears:  # It is trained to listen, so it is served listening.
-        network.add_ears(design.model_copy(update={"by_default": True}))
+    listen(network)
     roller = roller_for(network, settings, voice=None)
     text, worked_checks = _worked(written), _worked(checks)
 
-    with settings.judge.open() if settings.judge.model or settings.judge.url else nullcontext() as judge:
+    with settings.judge.open(run.device.type) if settings.judge.named else nullcontext() as judge:
         if settings.cold_start and (first := _some(_worked(spoken), settings.worked, random) + text):
             tune_jointly(run, network, first, worked_checks, settings.cold_start, COLD_START)
         results = {"start": _accuracy(roller, tests)}
@@ -177,8 +174,8 @@ def within_reach(rows: Sequence[Row], solved: Sequence[int], bounds: tuple[int, 
 
 def _score(thought_weight: float, groups: Sequence[Group]) -> list[list[Score]]:
     def score(row: Row, rollout: Rollout) -> Score:
-        right = bool(is_right(row, rollout.reply))
-        reward = verifiable_reward(right, rollout.reply.thought, thought_weight if _has_sound(row) else 0)
+        right = bool(exact_match_reward(rollout.reply, row))
+        reward = verifiable_reward(right, rollout.reply.thought, thought_weight if row.has_sound else 0)
         return {"reward": reward, "right": right, "cites_sound": cites_sound(rollout.reply.thought)}
 
     return [[score(group.row, rollout) for rollout in group.rollouts] for group in groups]
@@ -199,12 +196,8 @@ def _rows(run: Run[Settings]) -> list[Row]:
 
 def _check(row: Row) -> None:
     check_question(row)
-    if not row.answers and (_has_sound(row) or row.split not in (None, "train")):
+    if not row.answers and (row.has_sound or row.split not in (None, "train")):
         raise MindpaceError("the row needs an `answer`, since its replies are checked")
-
-
-def _has_sound(row: Row) -> bool:
-    return any(turn.audio for turn in asked(row))
 
 
 def _worked(rows: Sequence[Row]) -> list[Row]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mindpace.audio import Samples
 from mindpace.core.clock import RATE
+from mindpace.core.conversation import TimedWord
 from mindpace.core.styles import without_tags
 from mindpace.core.thinking import Mode
 from mindpace.formulation.question import Question
@@ -38,6 +39,7 @@ class Rollout:
     reply_tokens: int
     audio: Samples | None
     """At 16 kHz. None for a written reply."""
+    words: list[TimedWord]
     work: Work | None
     """None if it made no sound."""
     seconds: float | None
@@ -106,6 +108,7 @@ class _Take:
         self._reply = reply
         self._sampler = sampler
         self._audio = [np.zeros(0, np.float32)]
+        self._words: list[TimedWord] = []
         self.done = False
 
     def job(self, share: Share) -> Job:
@@ -121,6 +124,7 @@ class _Take:
             writer.thought_tokens,
             writer.tokens - writer.thought_tokens,
             np.concatenate(self._audio) if reply.request.rate else None,
+            self._words,
             Work(reply.request.question.think, reply.input_tokens, before) if before else None,
             reached["synthesise"] - reached["prefill"] if before else None,
             self._sampler.draws,
@@ -131,4 +135,5 @@ class _Take:
             raise output
         if isinstance(output, Spoken):
             self._audio.append(output.audio)
+            self._words += output.words
         self.done = isinstance(output, Finished)

@@ -26,10 +26,11 @@ def exact_match_reward(reply: str | Reply, expected: str | Row) -> float | None:
     """1 if the reply is right by the rules of `mindpace eval`, else 0. A spoken "seven" equals 7.
 
     A row brings its question, its other answers, its choices or its call. None if it does not say what is right.
+    A reply that was cut short earns 0, or listing guesses until the limit would pay.
     """
     row = _row_for(expected) if isinstance(expected, str) else expected
     right = is_right(row, Reply(without_tags(reply)) if isinstance(reply, str) else reply)
-    return None if right is None else float(right)
+    return None if right is None else float(right and (isinstance(reply, str) or not reply.cut_short))
 
 
 def intelligibility_reward(recogniser: Recogniser, audio: Samples, text: str) -> float:

@@ -1,12 +1,16 @@
 """A language model as a judge, in this process or behind an OpenAI-compatible server."""
 
 import json
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+from pydantic import SecretStr
 
 from mindpace.audio import Samples
 from mindpace.audio.files import wav_bytes
@@ -26,11 +30,12 @@ from mindpace.formulation.local_source import LocalSource
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.question import Question
 from mindpace.formulation.remote import RemoteServer
-from mindpace.runtime.config import Config, load_config
+from mindpace.runtime.config import Config
 from mindpace.runtime.engine import RECHECK_SECONDS
+from mindpace.training.retrying import Dropped, patiently
 from mindpace.training.rewards.prompting import Prompts
 from mindpace.training.rewards.verdicts import after_label, unused_label
-from mindpace.training.settings import Address, Section
+from mindpace.training.settings import Location, Section, Url
 
 T = TypeVar("T")
 
@@ -42,9 +47,18 @@ class Judge:
     """For one thread at a time. Decoding is greedy. A server's failure raises `MindpaceError`."""
 
     def __init__(
-        self, model: LanguageModel | RemoteServer, prompts: Prompts | None = None, *, think: bool = False
+        self,
+        model: LanguageModel | RemoteServer,
+        prompts: Prompts | None = None,
+        *,
+        think: bool = False,
+        patient: bool = False,
     ) -> None:
-        """Without `think`, a local model's reply is begun with the verdict's label, which small ones would forget."""
+        """Without `think`, a local model's reply is begun with the verdict's label, which small ones would forget.
+
+        A `patient` one tries a failed request again, and takes a refused one for a verdict that cannot be read.
+        """
+        self._patient = patient
         self.asked = self.unparsable = 0
         self.last_written = ""
         self._model = model
@@ -66,8 +80,12 @@ class Judge:
         The prompt gets every text as a quoted string on one line. A server that takes audio gets the clips, in order.
         """
         question, label = posed(self._prompts, prompt, history, clips, **texts)
-        self.last_written = self._write(replace(question, think="full" if self._think else "off"), label)
-        verdict = read(after_label(label, self.last_written))
+        write = partial(self._write, replace(question, think="full" if self._think else "off"), label)
+        try:
+            self.last_written = patiently(write) if self._patient else write()
+            verdict = read(after_label(label, self.last_written))
+        except Dropped as refusal:
+            self.last_written, verdict = refusal.written, None
         self.asked += 1
         self.unparsable += verdict is None
         return verdict
@@ -118,14 +136,14 @@ def verdict_prompt(chat: ChatFormat, capacity: int, question: Question, opening:
 
 
 @contextmanager
-def open_judge(config: Config, prompts: Path | str | None = None) -> Iterator[Judge]:
+def open_judge(config: Config, prompts: Path | str | None = None, *, patient: bool = False) -> Iterator[Judge]:
     """The server at `config.llm_url` if there is one, else `config.model`. `prompts` is a folder of your own."""
     own, think = Prompts(prompts), config.think not in (None, "off")
     if config.llm_url:
         key = config.llm_key.get_secret_value() if config.llm_key else None
         patience = max(config.stall_seconds, PATIENCE_SECONDS)
         with closing(RemoteServer(config.llm_url, config.llm_model, key, patience, config.llm_audio)) as server:
-            yield Judge(server, own, think=think)
+            yield Judge(server, own, think=think, patient=patient)
     else:
         model = backends.load(find(config.model), config.threads, config.precision, config.device)
         with closing(Judge(model, own, think=think)) as judge:
@@ -135,19 +153,35 @@ def open_judge(config: Config, prompts: Path | str | None = None) -> Iterator[Ju
 class JudgeChoice(Section):
     """A recipe's judge. A server's key comes from MINDPACE_LLM_KEY."""
 
-    model: str = ""
+    model: Location = ""
     """A local model, or with `url` the name that the server knows."""
-    url: Address = ""
+    url: Url = ""
     precision: Precision | None = None
     think: bool = False
-    prompts: str = ""
+    hears: bool = False
+    """Whether the server gets the recordings."""
+    prompts: Location = ""
 
-    def open(self) -> AbstractContextManager[Judge]:
-        if not (self.model or self.url):
+    @property
+    def named(self) -> bool:
+        return bool(self.model or self.url)
+
+    def open(self, device: str) -> AbstractContextManager[Judge]:
+        if not self.named:
             raise MindpaceError("this reward needs a judge: set its judge.model or judge.url")
-        where = {"llm_url": self.url, "llm_model": self.model or None} if self.url else {"model": self.model}
-        config = load_config(None, **where, precision=self.precision, think="full" if self.think else "off")
-        return open_judge(config.model_copy(update={"llm_url": self.url or None}), self.prompts or None)
+        key = os.environ.get("MINDPACE_LLM_KEY")
+        # Not validated, so that the rest of the environment, which is meant for a server, stays out.
+        config = Config.model_construct(
+            model=self.model,
+            llm_url=self.url or None,
+            llm_model=self.model or None,
+            llm_key=SecretStr(key) if key else None,
+            llm_audio="input_audio" if self.hears else "words",
+            precision=self.precision,
+            device=device,
+            think="full" if self.think else "off",
+        )
+        return open_judge(config, self.prompts or None, patient=True)
 
 
 def _said(message: Message) -> str:

@@ -6,7 +6,7 @@ from random import Random
 
 from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, Lora
 from mindpace.measures import mean_share, proportion
-from mindpace.training.brain import starting_network
+from mindpace.training.brain import listen, starting_network
 from mindpace.training.evaluation.questions import asked
 from mindpace.training.joint import JointSettings, tune_jointly
 from mindpace.training.outcome import conclude
@@ -95,12 +95,14 @@ def train(run: Run[Settings]) -> None:
     if run.data:
         read_rows(run.data, check=partial(check_length, network))
     rows = data.gather(run, own, settings.built_in, hears=bool(network.ears and settings.mid), random=random)
+    if any(row.has_sound for row in own or ()) and settings.hear is not False:
+        listen(network)
     choice = settings.judge
-    if not (choice.model or choice.url):
+    if not choice.named:
         prompts = Prompts(choice.prompts or None)
         folder = judge_training.teach(run, *rows.pairs, prompts, settings.judge_training)
         choice = choice.model_copy(update={"model": str(folder)})
-    with choice.open() as judge:
+    with choice.open(run.device.type) as judge:
         if settings.mid and rows.reasoning[0]:
             tune_jointly(run, network, *rows.reasoning, settings.mid, "mid")
         if settings.cold_start and rows.dialogues[0]:

@@ -16,19 +16,19 @@ from mindpace.cli import app
 from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import find
 from mindpace.runtime.config import Config
-from mindpace.training import journal, recipes
+from mindpace.training import journal, recipes, retrying
 from mindpace.training.grpo import cold_start
 from mindpace.training.grpo.timing import SHIPPED
 from mindpace.training.latency.source import LatencySource
 from mindpace.training.pace import mix
 from mindpace.training.policy import optimise
 from mindpace.training.rewards.preference import RewardModel
-from mindpace.training.rows import write_rows
-from tests.formulation.mock_llm import mock_llm, says
+from mindpace.training.rows import Turn, write_rows
+from tests.formulation.mock_llm import Refusal, mock_llm, says
 from tests.formulation.tiny_ears import random_qwen
 from tests.formulation.tiny_models import LAMP
 from tests.mosquitto import PASSWORD, USER, running_mosquitto
-from tests.scripted import byte_chat
+from tests.scripted import WORD_SECONDS, byte_chat
 from tests.training.latency.records import FIXED_MS, lines
 from tests.training.undecided import LONG, RIGHT, ROW, SHORT, WRONG
 
@@ -139,6 +139,32 @@ def test_the_wait_follows_a_broker(train, tmp_path, monkeypatch, capsys):
     assert "malformed" in capsys.readouterr().err
 
 
+def test_the_wait_for_the_answer_can_be_the_one_that_counts(train):
+    sample = train("steps=1", "learning_rate=1e-9", "reward.wait_for=answer")
+    assert sample["answer_ms"] - sample["first_packet_ms"] == pytest.approx(2000 * WORD_SECONDS, abs=10)
+    assert sample["latency"] == pytest.approx(np.exp(-sample["answer_ms"] / 1000))
+
+
+def test_a_resumed_run_finds_its_files_and_takes_a_stages_new_rate(train, tmp_path, monkeypatch):
+    (tmp_path / "turns.jsonl").write_bytes(b"".join(lines(80)))
+    monkeypatch.chdir(tmp_path)
+    start = 'cold_start={"steps": 1, "batch_size": 1, "problems": 1, "toolsets": 0, "conversations": 0}'
+    train("steps=1", "latency_from=turns.jsonl", start)
+    monkeypatch.chdir(tmp_path / "run")
+    recipes.train("grpo", out=tmp_path / "run", resume=True, assignments=["steps=2", "cold_start.learning_rate=1e-5"])
+    assert journal.read(tmp_path / "run")[-1]["step"] == 2
+    for change, cause in (("cold_start=null", "cannot resume with None"), ("cold_start.steps=2", "cannot be added to")):
+        with pytest.raises(MindpaceError, match=cause):
+            recipes.train("grpo", out=tmp_path / "run", resume=True, assignments=[change])
+
+
+@pytest.mark.parametrize("thought", ["6 * 7 = 42", "\n\n"])
+def test_the_cold_start_keeps_all_of_a_users_reply(thought):
+    chat, reply = byte_chat(), Turn(role="assistant", thought=thought, content="It is 42 euros. Anything else?")
+    lessons = cold_start.lessons(chat, 4096, ROW.model_copy(update={"messages": (*ROW.messages, reply)}), Random(1))
+    assert any(chat.tokenizer.decode(lesson.learnt).endswith(reply.content) for lesson in lessons)
+
+
 def test_rollouts_can_be_timed_directly(train):
     assert 0 < train("steps=1", "latency_from=direct")["latency"] < 1
 
@@ -149,10 +175,15 @@ def test_the_shipped_turns_hold_no_words_and_give_a_cost_model():
         assert source.model().costs.token > 1
 
 
-def test_a_judge_and_a_reward_model_can_give_the_rewards(train, tmp_path):
+def test_a_judge_and_a_reward_model_can_give_the_rewards(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(retrying, "PAUSES", [0])
     RewardModel(4).save(tmp_path / "prosody")
     with mock_llm() as server:
-        server.scripts += [says("Verdict: 8")] * 2 + [says("No idea.")] * 2 + [says("Verdict: 8")] * 20
+        server.scripts += (
+            [says("Verdict: 8")] * 2
+            + [says("No idea."), Refusal(400, {}), Refusal(503, {})]
+            + [says("Verdict: 8")] * 20
+        )
         rewards = "reward.content=judge", f"reward.judge.url={server.url}", "reward.prosody=reward-model"
         sample = train("steps=1", *rewards, f"reward.prosody_from={tmp_path / 'prosody'}")
     assert sample["content"] == 0.8

@@ -1,7 +1,7 @@
 import pytest
 
 from mindpace import models
-from mindpace.training import teachers
+from mindpace.training import retrying
 from mindpace.training.llt import describers
 from mindpace.training.policy import optimise
 from tests.scripted import ToneRecogniser
@@ -15,7 +15,7 @@ def scripted(tmp_path, monkeypatch):
     monkeypatch.setattr(models, "CACHE", tmp_path / "cache")
     monkeypatch.setattr(optimise, "load_brains", scripted_brains)
     monkeypatch.setattr(describers, "load_recogniser", lambda name, threads: ToneRecogniser())
-    monkeypatch.setattr(teachers, "PAUSES", (0, 0))
+    monkeypatch.setattr(retrying, "PAUSES", (0, 0))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mindpace.training.llt import signals
 from mindpace.training.llt.reading import by_ear, continued, says_yes, sections
-from mindpace.training.teachers import Dropped
+from mindpace.training.retrying import Dropped
 
 LABELS = ("Thought", "Reply")
 

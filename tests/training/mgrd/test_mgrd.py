@@ -32,7 +32,7 @@ SAID = [
 
 
 def rollout(thought, text):
-    return Rollout(Reply(text, thought), text, len(thought.split()), 1, None, None, None, [])
+    return Rollout(Reply(text, thought), text, len(thought.split()), 1, None, [], None, None, [])
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def prefers_seven(prompt):
 def judge(monkeypatch):
     model = ScriptedModel()
     model.reply = prefers_seven
-    monkeypatch.setattr(recipe.JudgeChoice, "open", lambda self: nullcontext(Judge(model)))
+    monkeypatch.setattr(recipe.JudgeChoice, "open", lambda self, device: nullcontext(Judge(model)))
     return model
 
 
