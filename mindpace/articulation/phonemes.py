@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 
-from piper.phonemize_espeak import EspeakPhonemizer
+from piper_tts.phonemize_espeak import EspeakPhonemizer
 
 MARKS = set("ˈˌː.,;:!?- ")  # Stress, length and punctuation: no sound of their own, and they vary with context.
 

@@ -21,7 +21,7 @@ from mindpace.errors import MindpaceError
 from mindpace.models import prepared
 
 if TYPE_CHECKING:
-    from piper import PiperVoice
+    from piper_tts import PiperVoice
 
 VOICES = ("john", "kristin", "bryce", "ljspeech", "norman")
 LONGEST_PAUSE_MS = 10_000
@@ -76,7 +76,7 @@ def spoken_steadily(phrases: Sequence[tuple[str, Request]]) -> list[Samples]:
 
 
 def load_voice(name: str, *, steady: bool = False) -> "PiperVoice":
-    from piper import PiperVoice  # It loads ONNX Runtime, which a run from the cache never needs.
+    from piper_tts import PiperVoice  # It loads ONNX Runtime, which a run from the cache never needs.
 
     voice = PiperVoice.load(fetch_voice(name), include_alignments=True)
     if steady:

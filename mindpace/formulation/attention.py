@@ -12,7 +12,7 @@ def grouped(
     """The heads that share a key are stacked as its rows. `mask` is added, and is [batch, 1, tokens, slots]."""
     batch, heads, tokens, width = query.shape
     scores = (query * scaling).reshape(batch, key.shape[1], -1, width) @ key.mT
-    weights = (scores.unflatten(2, (-1, tokens)) + mask[:, :, None]).softmax(-1).flatten(2, 3)
+    weights = (scores.view(batch, key.shape[1], -1, tokens, key.shape[2]) + mask[:, :, None]).softmax(-1).flatten(2, 3)
     return (weights @ value).view(batch, heads, tokens, -1).transpose(1, 2), None
 
 

@@ -91,4 +91,4 @@ def summed_log_probs(network: nn.Module, lessons: Sequence[Lesson]) -> Tensor:
     """[lessons]: the log-probability of all that each teaches."""
     tree = Tree()
     log_probs = tree.log_probs(network, [step for lesson in lessons for step in tree.teach(lesson)])
-    return torch.stack([part.sum() for part in log_probs.split([len(lesson.learnt) for lesson in lessons])])
+    return torch.stack([part.sum() for part in torch.split(log_probs, [len(lesson.learnt) for lesson in lessons])])

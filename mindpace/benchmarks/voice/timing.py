@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from piper import PiperVoice
+from piper_tts import PiperVoice
 
 from mindpace.articulation.piper_files import TEACHER, fetch_voice
 from mindpace.articulation.voice import Voice

@@ -28,7 +28,7 @@ def open_timing(origin: str) -> Iterator[Timing]:
 
         def timing(group: Group) -> list[float | None]:
             model = source.model()  # One fit for all that are compared.
-            return [rollout.work and model.first_packet_ms(rollout.work) / 1000 for rollout in group.rollouts]
+            return [model.first_packet_ms(each.work) / 1000 if each.work else None for each in group.rollouts]
 
         yield timing
         if origin != TWO_CORES:

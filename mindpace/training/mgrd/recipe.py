@@ -133,7 +133,7 @@ def train(run: Run[Settings]) -> None:
         if settings.cold_start and (first := _some(_worked(spoken), settings.worked, random) + text):
             tune_jointly(run, network, first, worked_checks, settings.cold_start, COLD_START)
         results = {"start": _accuracy(roller, tests)}
-        keep = {
+        keep: dict[str, distil.Filter] = {
             name: each
             for name, each in distil.filters(settings.thought_tokens, judge).items()
             if name in settings.filters
