@@ -11,7 +11,7 @@ from mindpace.core.conversation import Message
 from mindpace.core.steps import finish
 from mindpace.core.tools import Offer, Tool
 from mindpace.formulation.forethought import whole_clauses
-from mindpace.formulation.local_source import LocalDecode, LocalSource
+from mindpace.formulation.local_source import LocalDecode, LocalSource, likeliest
 from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
 from mindpace.runtime.brains import Brains
@@ -163,7 +163,7 @@ def test_whatever_the_lengths_and_the_playback_no_thought_is_spoken_and_the_cach
 
 def test_tags_that_are_control_tokens_still_keep_the_thought_unsaid():
     chat = byte_chat(special=["<think>", "</think>"])
-    decode = LocalDecode(chat, [], limit=100, capacity=100, offer=Offer())
+    decode = LocalDecode(chat, [], limit=100, capacity=100, offer=Offer(), choose=likeliest)
     for token in [*chat.markup("<think>secret</think>Yes."), chat.end_of_reply]:
         decode.take(np.eye(chat.tokenizer.get_vocab_size())[[token]])
     assert (decode.thought, decode.text, decode.done) == ("secret", "Yes.", True)

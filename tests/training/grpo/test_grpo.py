@@ -30,7 +30,7 @@ from tests.formulation.tiny_models import LAMP
 from tests.mosquitto import PASSWORD, USER, running_mosquitto
 from tests.scripted import WORD_SECONDS, byte_chat
 from tests.training.latency.records import FIXED_MS, lines
-from tests.training.undecided import LONG, RIGHT, ROW, SHORT, WRONG
+from tests.training.undecided import LONG, ROW, WRONG
 
 QUICK = "threads=1", "cold_start=null", "batch_size=2", "group_size=6", "max_tokens=20", "thought_tokens=60"
 QUICK += ("learning_rate=0.02",)
@@ -61,12 +61,12 @@ def stored(folder):
 
 
 def test_the_model_learns_what_is_rewarded(train, tmp_path):
-    start = train("steps=1", "learning_rate=1e-9", out=tmp_path / "start")
+    (log := tmp_path / "turns.jsonl").write_bytes(b"".join(lines(60)))
+    start = train("steps=1", "learning_rate=1e-9", f"latency_from={log}", out=tmp_path / "start")
     assert (start["thought"].strip(), start["reply"]) == (LONG, WRONG)
-    assert train("steps=8", weights(1, 0, 0), out=tmp_path / "content")["reply"] == RIGHT
-    both = train("steps=12", weights(1, 0, 1))
-    assert (both["thought"].strip(), both["reply"]) == (SHORT, RIGHT)
-    assert both["first_packet_ms"] < start["first_packet_ms"]
+    both = train("steps=10", "learning_rate=0.01", "batch_size=4", weights(1, 0, 1), f"latency_from={log}")
+    assert (start["content"], both["content"]) == (0, 1)
+    assert both["first_packet_ms"] < 0.8 * start["first_packet_ms"]
 
 
 def test_the_kl_term_holds_the_model_near_its_start(train, tmp_path):

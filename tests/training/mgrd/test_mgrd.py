@@ -56,9 +56,11 @@ def test_the_reward_and_the_choice_of_questions():
 
 def test_a_judge_has_the_last_word_on_coherence(row):
     model = ScriptedModel()
-    model.reply = lambda prompt: "Verdict: 9" if GOOD in prompt else "Verdict: 2" if ALSO_GOOD in prompt else "Hmm."
-    coherent, group = distil.filters(7, Judge(model))["coherent"], Group(row, Question("", ()), [], Tree())
-    thoughts = GOOD, ALSO_GOOD[:-1], "It hums.", f"{GOOD} It goes on to the limit"
+    model.reply = lambda prompt: (
+        "Verdict: 9" if GOOD in prompt else "Verdict: 2" if ALSO_GOOD in prompt else "Verdict: maybe"
+    )
+    coherent, group = distil.filters(8, Judge(model))["coherent"], Group(row, Question("", ()), [], Tree())
+    thoughts = GOOD, ALSO_GOOD, "It hums.", f"{GOOD} It goes on to the limit"
     assert [coherent(group, rollout(thought, "High.")) for thought in thoughts] == [True, False, False, False]
 
 

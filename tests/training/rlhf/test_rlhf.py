@@ -54,7 +54,9 @@ def train(out, rows, *assignments, **options):
 
 def test_the_model_comes_to_beat_its_cold_start(undecided, judge, tone_voice, tmp_path):
     rows = [PAIR] * 3 + [PAIR.model_copy(update={"split": split}) for split in ("validation", "test", "test")]
-    result = train(tmp_path / "run", rows, "judge.model=any", "steps=8", "cold_start=null", start=undecided)
+    result = train(
+        tmp_path / "run", rows, "judge.model=any", "steps=10", "learning_rate=0.01", "cold_start=null", start=undecided
+    )
     assert result["win_rate"] == {
         "value": 1,
         "low": pytest.approx(0.342, abs=1e-3),
