@@ -1,5 +1,6 @@
 """Preference pairs whose truth is known by construction: speech, and the same speech with one flaw in its delivery."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle
@@ -48,7 +49,7 @@ def build(folder: Path, sentences: int, recordings: Path | None, seed: int) -> N
         write_audio(good := folder / f"{number}.flac", _remade(audio, 1, random.uniform(0.92, 1.08)), RATE)
         # Pairs that share a clip are not independent, so a held-out clip has only one.
         for flaw in FLAWS if split == "train" else [next(flaws)]:
-            write_audio(bad := folder / f"{number}-{flaw}.flac", _flawed(audio, flaw, random), RATE)
+            write_audio(bad := folder / f"{number}-{flaw}.flac", flawed(audio, flaw, random), RATE)
             turns = (Turn(role="user", content="Say something."), Turn(role="assistant", audio=good.absolute()))
             rejected = Turn(role="assistant", audio=bad.absolute())
             rows.append(Row(task=flaw, split=split, speaker=speaker, messages=turns, rejected=rejected))
@@ -68,7 +69,7 @@ def _say(voice: str, text: str) -> Samples:
     return resample(teacher.teach(voice, text)[0], timing.RATE, RATE)
 
 
-def _flawed(audio: Samples, flaw: str, random: Random) -> Samples:
+def flawed(audio: Samples, flaw: str, random: Random) -> Samples:
     factor = random.uniform(*FLAWS[flaw])
     audio = _remade(audio, factor, 1) if flaw in ("flat", "sing-song") else _remade(audio, 1, factor)
     if flaw != "halting":
@@ -79,5 +80,14 @@ def _flawed(audio: Samples, flaw: str, random: Random) -> Samples:
 
 def _remade(audio: Samples, swing: float, length: float) -> Samples:
     sound = parselmouth.Sound(audio.astype(np.float64), RATE)
-    remade = praat.call(sound, "Change gender", *PITCH_RANGE, 1, 0, swing, length).values[0]
+    manipulation = praat.call(sound, "To Manipulation", 0.01, *PITCH_RANGE)
+    pitch, pace = (praat.call(manipulation, f"Extract {name} tier") for name in ("pitch", "duration"))
+    mean, (lowest, highest) = praat.call(pitch, "Get mean (points)", 0, 0), PITCH_RANGE
+    if math.isfinite(mean):
+        # In octaves and within bounds: Praat never returns from a pitch below zero.
+        praat.call(pitch, "Formula", f"min(max({mean} * (self / {mean}) ^ {swing}, {lowest}), {highest})")
+    praat.call(pace, "Add point", 0, length)
+    praat.call([pitch, manipulation], "Replace pitch tier")
+    praat.call([pace, manipulation], "Replace duration tier")
+    remade = praat.call(manipulation, "Get resynthesis (overlap-add)").values[0]
     return np.asarray(0.9 * remade / np.abs(remade).max(), np.float32)

@@ -31,7 +31,7 @@ class Settings(LoopSettings):
     width: int = Field(24, ge=1, le=1024)
     centring: float = Field(0.01, ge=0)
     """The weight of keeping a pair's scores about 0. The loss sees their difference, a reward their level."""
-    sentences: int = Field(320, ge=4)
+    sentences: int = Field(160, ge=4)
     """How many to speak, without --data."""
     recordings: str = ""
     """A folder of people's speech, to make the test pairs from."""
@@ -39,7 +39,7 @@ class Settings(LoopSettings):
 
 SIZES: dict[Size, Settings] = {
     "tiny": Settings(steps=10, batch_size=4, width=4, sentences=4),
-    "cpu": Settings(steps=600, batch_size=32, learning_rate=3e-3, weight_decay=0.1),
+    "cpu": Settings(steps=300, batch_size=32, learning_rate=3e-3, weight_decay=0.1),
     "paper": Settings(steps=5000, batch_size=128, width=128, weight_decay=0.1, sentences=700),
 }
 CHECKS = 200

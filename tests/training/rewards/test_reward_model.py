@@ -1,4 +1,5 @@
 import json
+from random import Random
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import torch
 from mindpace.audio.files import write_audio
 from mindpace.errors import MindpaceError
 from mindpace.training import recipes
+from mindpace.training.reward_model import pairs
 from mindpace.training.rewards.preference import RewardModel
 from mindpace.training.rewards.prosody import Prosody, measure_prosody
 from mindpace.training.rows import Row, Turn, read_rows, write_rows
@@ -45,6 +47,15 @@ def test_a_clips_score_does_not_depend_on_its_batch():
     random, model = np.random.default_rng(0), RewardModel(8)
     clips = [Prosody(random.normal(0, 0.2, length), random.random(length + 5)) for length in (3, 90, 20)]
     torch.testing.assert_close(model(clips), torch.cat([model([clip]) for clip in clips]))
+
+
+@pytest.mark.timeout(60, method="thread")
+def test_each_flaw_changes_what_it_names(any_sound_is_speech):
+    plain = measure_prosody(audio := sung(0.6, seconds=3))
+    made = {flaw: measure_prosody(pairs.flawed(audio, flaw, Random(0))) for flaw in pairs.FLAWS}
+    assert made["flat"].semitones < 0.6 * plain.semitones < 0.6 * made["sing-song"].semitones
+    assert made["rushed"].seconds < 0.7 * plain.seconds < 0.5 * made["dragged"].seconds
+    assert made["halting"].longest_pause > 0.24 > plain.longest_pause
 
 
 def test_a_row_without_a_pair_is_named(tmp_path):
