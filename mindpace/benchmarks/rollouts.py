@@ -22,6 +22,7 @@ from mindpace.training.grpo.recipe import SIZES
 from mindpace.training.pace import mix
 from mindpace.training.policy.optimise import PolicySettings, roller_for
 from mindpace.training.policy.rollouts import Roller
+from mindpace.training.precision import quickest_dtype
 from mindpace.training.rows import Row
 
 OURS = "mindpace"
@@ -29,9 +30,9 @@ OURS = "mindpace"
 
 def compare(model: str, questions: int, group_size: int, repeats: int, device: str) -> None:
     settings = SIZES["cpu"].model_copy(update={"group_size": group_size})
-    checkpoint = find(model)
-    ours = Network(checkpoint, torch.bfloat16, attention_for(checkpoint, device), deaf=True).to(device)
-    network = Network(checkpoint, torch.bfloat16, deaf=True).to(device)  # With transformers' own default attention.
+    checkpoint, dtype = find(model), quickest_dtype(device)
+    ours = Network(checkpoint, dtype, attention_for(checkpoint, device), deaf=True).to(device)
+    network = Network(checkpoint, dtype, deaf=True).to(device)  # With transformers' own default attention.
     ways: dict[str, Callable[[Sequence[Row]], int]] = {
         OURS: partial(_roll, roller_for(ours, settings, voice=None), settings),
         "generate, all groups at once": partial(_generate, network, settings),

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from transformers import AutoConfig
 
 from mindpace.errors import MindpaceError
@@ -11,6 +10,7 @@ from mindpace.formulation.architecture import CONVERTIBLE
 from mindpace.formulation.attention import GROUPED
 from mindpace.formulation.checkpoint import Checkpoint, Lora, find
 from mindpace.formulation.network import Network
+from mindpace.training.precision import dtype_for
 from mindpace.training.run import Run
 from mindpace.training.settings import LoopSettings
 
@@ -31,8 +31,7 @@ def starting_network(run: Run[Any], default: str, lora: Lora | None = None) -> N
 
 def network_for(run: Run[Any], checkpoint: Checkpoint, settings: LoopSettings, lora: Lora | None) -> Network:
     """It gets this `lora` if it has none yet."""
-    dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
-    network = Network(checkpoint, dtype, attention_for(checkpoint, run.device.type))
+    network = Network(checkpoint, dtype_for(settings, run.device.type), attention_for(checkpoint, run.device.type))
     if lora and not network.description.lora:
         network.add_lora(lora)
     return network.to(run.device)

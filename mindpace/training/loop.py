@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from mindpace.errors import MindpaceError
 from mindpace.training import journal, state
 from mindpace.training.batches import batches
+from mindpace.training.precision import autocast, dtype_for
 from mindpace.training.progress import Figures, StageLog, averaged
 from mindpace.training.run import Run
 from mindpace.training.settings import LoopSettings
@@ -138,7 +139,7 @@ class _Learner(Generic[Example]):
             part = mine[start : start + size]
             share = len(part) / len(mine) * weight
             with accelerator.no_sync(self._model) if start + size < len(mine) else nullcontext():
-                with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=settings.precision == "bf16"):
+                with autocast(accelerator.device.type, dtype_for(settings, accelerator.device.type)):
                     means = self._loss(self._model, part)
                 accelerator.backward(means["loss"] * share)
             for name, mean in means.items():

@@ -18,6 +18,7 @@ from mindpace.audio import Samples
 from mindpace.codec import pretrained
 from mindpace.errors import MindpaceError
 from mindpace.runtime.config import usable_cores
+from mindpace.training.precision import autocast, quickest_dtype
 from mindpace.training.voice.examples import Example, load_examples, save_examples
 from mindpace.training.voice.sources import Source
 
@@ -81,6 +82,5 @@ def _build_shard(job: Job) -> None:
 
 
 def _encode(codec: str, audio: Samples) -> Samples:
-    quicker = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    with torch.autocast("cpu", torch.bfloat16, enabled=quicker):
+    with autocast("cpu", quickest_dtype("cpu")):
         return pretrained.latents(_read_codec(codec), torch.from_numpy(audio)[None])[0].float().numpy()
