@@ -95,6 +95,7 @@ class LocalDecode(Decode):
         self._held = ""  # May be the start of a call.
         self._held_from = len(tokens)
         self._opening = ""
+        self._closing = chat.markup(CLOSE[:-1])
         self._may_stop = True
         self._call: CallWriter | None = None
 
@@ -143,12 +144,18 @@ class LocalDecode(Decode):
             self._look_for_call(piece)
         else:
             self.feed(piece)
-        # A tag of several tokens is certain before its last ones, and each pass saved comes off the first packet.
+        return self._finish_tag()
+
+    def _finish_tag(self) -> None:
+        """A tag of several tokens is certain before its last ones, and each pass saved comes off the first packet."""
         if self._opening in (OPEN[:-1], OPEN) and not self.thought:
             self._tokens[self._start :] = self._chat.markup(f"{OPEN}\n")
             self.feed(f"{OPEN}\n"[len(self._opening) :])
             self._opening, self.thought_tokens = f"{OPEN}\n", len(self._tokens) - self._start
-        return None
+        elif self.thinking and self._tokens[-len(self._closing) :] == self._closing:
+            self._tokens[-len(self._closing) :] = self._chat.markup(f"{CLOSE}\n")
+            self.feed(CLOSE[-1])
+            self.guess = []
 
     def _spent(self) -> bool:
         may_be_thought = self.thinking or (not self._call and OPEN.startswith(self._opening))

@@ -169,6 +169,15 @@ def test_tags_that_are_control_tokens_still_keep_the_thought_unsaid():
     assert (decode.thought, decode.text, decode.done) == ("secret", "Yes.", True)
 
 
+def test_the_ends_of_both_tags_cost_no_pass():
+    chat, given = byte_chat(), []
+    decode = LocalDecode(chat, given, limit=100, capacity=100, offer=Offer(), choose=likeliest)
+    for token in [*chat.markup("<think1<2</think"), *chat.encode("Yes."), chat.end_of_reply]:
+        decode.take(np.eye(chat.tokenizer.get_vocab_size())[[token]])
+    assert (decode.thought, decode.text) == ("1<2", "Yes.")
+    assert chat.tokenizer.decode(given) == "<think>\n1<2</think>\nYes."
+
+
 def test_the_speaker_may_not_stop_before_it_has_spoken_from_the_whole_thought():
     chat = byte_chat()
     logits = np.zeros((1, chat.tokenizer.get_vocab_size()))
