@@ -28,3 +28,18 @@ def listening(
     if (out / ROWS).exists():
         raise MindpaceError(f"{out / ROWS} already exists: choose another --out")
     print(f"The rows are in {build(out, {'train': train, 'validation': validation, 'test': test}, seed)}")
+
+
+@data.command()
+def sums(
+    out: Annotated[Path, Option(help="A new folder for the clips and their rows.")],
+    takes: Annotated[int, Option(min=1, max=100, help="Recordings of each of the 216 questions.")] = 4,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Spoken sums of two digits for `train cord`, and rows from which `train align` learns to hear them."""
+    with needing_extra("train"):
+        from mindpace.training.cord.sums import QUESTIONS, build
+
+    if (out / QUESTIONS).exists():
+        raise MindpaceError(f"{out / QUESTIONS} already exists: choose another --out")
+    print(f"The questions are in {build(out, takes, seed)}")

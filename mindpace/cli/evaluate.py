@@ -27,6 +27,7 @@ def evaluate(
         int | None, Option(min=1, help="The longest reply, without its thought. Default: 256.")
     ] = None,
     ablate: Annotated[bool, Option("--ablate", help="Also ask without the audio, and with noise for it.")] = False,
+    gap: Annotated[bool, Option("--gap", help="Also ask in words alone, and in sound alone.")] = False,
     budget: Annotated[
         list[int] | None, Option(min=0, help="Also ask with thoughts of at most so many tokens. Repeatable.")
     ] = None,
@@ -57,7 +58,7 @@ def evaluate(
 ) -> None:
     """Score a model or a server on questions, or compare earlier runs."""
     given = dict(locals())
-    for name in ("resume", "compare", "ablate"):
+    for name in ("resume", "compare", "ablate", "gap"):
         given[name] = given[name] or None
     if compare:
         _refuse(given, given.keys() - {"data", "compare", "split", "judge_key"}, "does not go with --compare")
@@ -67,7 +68,7 @@ def evaluate(
     if len(data) > 1:
         raise MindpaceError("give one file, folder or set; several files go with --compare")
     if url:
-        _refuse(given, (*MODEL_ONLY, "config", "ablate", "budget", "cue"), "does not go with --url")
+        _refuse(given, (*MODEL_ONLY, "config", "ablate", "gap", "budget", "cue"), "does not go with --url")
     else:
         _refuse(given, ("api_key", "turns"), "needs --url")
     from mindpace.runtime.config import load_config
@@ -89,7 +90,7 @@ def evaluate(
         from mindpace.training.evaluation import run
         from mindpace.training.evaluation.answering import REPLY_TOKENS
 
-        analyses = run.Analyses(ablate, budget or (), cue or ())
+        analyses = run.Analyses(ablate, budget or (), cue or (), gap)
         run.evaluate(data[0], settings, max_tokens=max_tokens or REPLY_TOKENS, analyses=analyses, **plan)
     return None
 

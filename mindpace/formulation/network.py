@@ -85,21 +85,34 @@ class Network(nn.Module):
         return self._whole[0].to(self.merged().dtype)
 
     def forward(
-        self, tokens: Sequence[Token], positions: Sequence[int], visible: Mask, wanted: Sequence[int], past: Any = None
+        self,
+        tokens: Sequence[Token],
+        positions: Sequence[int],
+        visible: Mask,
+        wanted: Sequence[int],
+        past: Any = None,
+        head: bool = True,
     ) -> Tensor:
-        """As `Memory.forward`. `past` is a transformers cache that holds the earlier slots, if there are any."""
+        """As `Memory.forward`. `past` is a transformers cache that holds the earlier slots, if there are any.
+
+        Without its `head`, it gives the last layer's states in place of logits.
+        """
         inputs = self._embed(tokens)
         hidden = torch.as_tensor(~visible, device=inputs.device)
-        output = self.language_model(
-            inputs_embeds=inputs[None],
-            position_ids=torch.as_tensor([positions], device=inputs.device),
-            attention_mask=inputs.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)[None, None],
-            logits_to_keep=torch.as_tensor(wanted, dtype=torch.long, device=inputs.device),
-            cache=past,
-            use_cache=past is not None,
-        )
-        logits: Tensor = output.logits[0].float()
-        return logits
+        kept = torch.as_tensor(wanted, dtype=torch.long, device=inputs.device)
+        given = {
+            "inputs_embeds": inputs[None],
+            "position_ids": torch.as_tensor([positions], device=inputs.device),
+            "attention_mask": inputs.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)[None, None],
+            "cache": past,
+            "use_cache": past is not None,
+        }
+        output: Tensor
+        if head:
+            output = self.language_model(**given, logits_to_keep=kept).logits[0].float()
+        else:
+            output = self.language_model.get_decoder()(**given).last_hidden_state[0, kept]
+        return output
 
     def save(self, folder: Path) -> None:
         tensors = {name: weight.detach().cpu().numpy().astype(np.float16) for name, weight in self._added().items()}

@@ -6,9 +6,10 @@ from typing import Any
 from transformers import AutoConfig
 
 from mindpace.errors import MindpaceError
+from mindpace.formulation.adapter import Adapter
 from mindpace.formulation.architecture import CONVERTIBLE
 from mindpace.formulation.attention import GROUPED
-from mindpace.formulation.checkpoint import Checkpoint, Lora, find
+from mindpace.formulation.checkpoint import Checkpoint, EarDesign, Lora, find
 from mindpace.formulation.network import Network
 from mindpace.training.precision import dtype_for
 from mindpace.training.run import Run
@@ -27,6 +28,19 @@ def starting_checkpoint(run: Run[Any], default: str) -> Checkpoint:
 
 def starting_network(run: Run[Any], default: str, lora: Lora | None = None) -> Network:
     return network_for(run, starting_checkpoint(run, default), run.settings, lora)
+
+
+def hearing_network(run: Run[Any], default: str, lora: Lora) -> Network:
+    """One with ears, whose adapter is trained too."""
+    network = starting_network(run, default, lora)
+    if network.ears is None:
+        raise MindpaceError("the model has no ears: start --from a run of `mindpace train align`")
+    network.add_ears(network.description.ears or EarDesign())  # So that a pretrained projector is saved too.
+    listen(network)
+    adapter = network.ears.adapter.requires_grad_(True)
+    if isinstance(adapter, Adapter):
+        adapter.listener.requires_grad_(False)  # As in `align`: the few clips of a batch would only make it forget.
+    return network
 
 
 def network_for(run: Run[Any], checkpoint: Checkpoint, settings: LoopSettings, lora: Lora | None) -> Network:

@@ -1,7 +1,8 @@
 """Packs lessons into one pass as a tree, so that what they start with is computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, repeat
 
 import numpy as np
@@ -69,12 +70,27 @@ class Tree:
         return logits.log_softmax(-1)[[rows[node] for node in nodes], list(labels)]
 
     def logits(self, network: nn.Module, nodes: Sequence[int]) -> Tensor:
-        """[nodes, vocabulary]. A token sees only those on its path from the root."""
+        """[nodes, vocabulary]."""
+        return self._run(network, nodes)
+
+    def states(self, network: nn.Module, nodes: Sequence[int]) -> Tensor:
+        """[nodes, width]: what the model's head would get."""
+        return self._run(partial(network, head=False), nodes)
+
+    def path(self, node: int) -> list[Token]:
+        """From the root to it."""
+        tokens = []
+        while node >= 0:
+            tokens.append(self.tokens[node])
+            node = self._parents[node]
+        return tokens[::-1]
+
+    def _run(self, network: Callable[..., Tensor], nodes: Sequence[int]) -> Tensor:
+        """A token sees only those on its path from the root."""
         tokens = [*self.tokens, *[0] * (-len(self.tokens) % PADDING)]
         visible = self.visible(0, len(tokens))
         wanted = [*nodes, *[0] * (-len(nodes) % PADDING)]
-        logits: Tensor = network(tokens, (visible.sum(axis=1) - 1).tolist(), visible, wanted)
-        return logits[: len(nodes)]
+        return network(tokens, (visible.sum(axis=1) - 1).tolist(), visible, wanted)[: len(nodes)]
 
 
 def cross_entropy(network: nn.Module, lessons: Sequence[Lesson]) -> Tensor:

@@ -17,6 +17,7 @@ RECIPES = {
     "llt": "mindpace.training.llt.recipe",
     "reward-model": "mindpace.training.reward_model.recipe",
     "mgrd": "mindpace.training.mgrd.recipe",
+    "cord": "mindpace.training.cord.recipe",
 }
 
 

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -19,7 +20,10 @@ from mindpace.core.styles import without_tags
 from mindpace.core.thinking import Mode
 from mindpace.core.tools import Offer
 from mindpace.errors import MindpaceError
+from mindpace.formulation.cache import Cache, Text
 from mindpace.formulation.ears import LONGEST
+from mindpace.formulation.language_model import Logits
+from mindpace.formulation.markup import Lead
 from mindpace.formulation.question import Question
 from mindpace.formulation.recogniser import Recogniser, Transcript
 from mindpace.formulation.writer import Writer
@@ -29,6 +33,7 @@ from mindpace.runtime.engine import RECHECK_SECONDS
 from mindpace.runtime.mind import Mind
 from mindpace.runtime.recording import trimmed
 from mindpace.runtime.utterance import Utterance
+from mindpace.training.evaluation.gap import reverse_kl
 from mindpace.training.evaluation.questions import asked
 from mindpace.training.evaluation.reopened import Reopened
 from mindpace.training.evaluation.scoring import Reply
@@ -37,7 +42,8 @@ from mindpace.training.rows import Row
 REPLY_TOKENS = 256
 NOISE_LEVEL = 0.05  # About that of speech, and the same for every clip, so that it tells nothing of their loudness.
 
-Sound = Literal["kept", "removed", "noise"]
+Sound = Literal["kept", "removed", "noise", "typed", "alone"]
+"""The last two give a recording's words without it, and it without its words."""
 
 Buffered = Callable[[Writer, str], float]
 """Given the text that a step has added, the seconds of speech that wait to be played."""
@@ -87,13 +93,7 @@ class Answerer:
     def hear(self, audio: Samples, words: str = "", *, words_only: bool = False) -> Message:
         """A spoken turn, at 16 kHz. It is transcribed unless its words are given."""
         words = words.strip() or transcribe(self.brains.recogniser, audio)
-        message = Message("", "user", words or SILENCE)
-        if words_only:
-            return message
-        ears, speech = self.brains.ears, trimmed(audio)
-        sent = self._config.sends_audio and len(speech) <= LONGEST
-        frames = ears.frames(speech, words=bool(words)) if ears else ()
-        return replace(message, frames=frames, audio=wav_bytes(speech, RATE) if sent else None)
+        return Message("", "user", words or SILENCE) if words_only else self._heard(audio, words)
 
     def answer(self, question: Question, budget: int | None = None) -> Reply:
         """`budget` is the longest thought, in tokens, if it is not to be the configured one."""
@@ -126,11 +126,35 @@ class Answerer:
             writer.close()
         return Reply(without_tags(writer.text).strip(), writer.thought, tuple(writer.calls), writer.cut_short, failure)
 
+    def divergence(self, heard: Question, read: Question, reply: Reply) -> list[float]:
+        """At each token of the reply, the KL divergence of a local model's prediction for one from the other."""
+        model = self.brains.language_model
+        thought = Lead(reply.thought, finished=True).tokens(model.chat) if reply.thought else []
+        said = [*thought, *model.chat.encode(reply.text)]
+
+        def logits(question: Question) -> Logits:
+            prompt = finish(self.mind.read(question)).prompt.tokens
+            tokens = [*prompt, *said][: model.capacity]
+            with closing(Cache(model)) as cache:
+                return finish(cache.follow({"speaker": Text(tokens, range(len(prompt) - 1, len(tokens)))}))["speaker"]
+
+        return reverse_kl(logits(heard), logits(read))
+
+    def _heard(self, audio: Samples, words: str) -> Message:
+        ears, speech = self.brains.ears, trimmed(audio)
+        sent = self._config.sends_audio and len(speech) <= LONGEST
+        frames = ears.frames(speech, words=bool(words)) if ears else ()
+        return Message("", "user", words or SILENCE, frames=frames, audio=wav_bytes(speech, RATE) if sent else None)
+
     def _recorded(self, file: Path, words: str, sound: Sound, *, words_only: bool) -> Message:
         """A transcript goes with its sound. Otherwise the model could read what it is not meant to hear."""
         if sound == "removed":
             return Message("", "user", SILENCE)
+        if sound == "typed":
+            return Message("", "user", words.strip() or SILENCE)
         audio = read_audio(file, RATE)
+        if sound == "alone" and not words_only:
+            return self._heard(audio, "")
         if sound == "noise":
             audio, words = np.random.default_rng(len(audio)).normal(0, NOISE_LEVEL, len(audio)).astype(np.float32), ""
         return self.hear(audio, words, words_only=words_only)

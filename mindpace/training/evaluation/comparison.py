@@ -1,7 +1,7 @@
 """Runs side by side, or one run under several conditions, each paired row by row with the first."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from scipy import stats
 from mindpace.clients.terminal import printable
 from mindpace.errors import MindpaceError
 from mindpace.measures import CONFIDENCE, Estimate
+from mindpace.training.evaluation import gap
 from mindpace.training.evaluation.items import RATING
 from mindpace.training.evaluation.report import figures, score
 from mindpace.training.evaluation.results import Marked, read_results
@@ -83,8 +84,28 @@ def compare(files: Sequence[Path]) -> None:
             raise MindpaceError(f"{files[0]} and {file} are runs on different rows: {odd!r} has another answer")
         pairs[str(file)] = [(first[key], run[key]) for key in shared]
     Console().print(side_by_side(str(files[0]), [first[key] for key in shared], pairs))
+    print_gaps({str(file): [run[key] for key in shared] for file, run in zip(files, runs, strict=True)})
     if any(len(run) > len(shared) for run in runs):
         print(f"Only the {len(shared)} rows that every run has are counted.")
+
+
+def print_gaps(runs: Mapping[str, Sequence[Marked]]) -> None:
+    """For runs with `--gap`. Each is measured from the first's text, so that a loss in reading closes no gap."""
+    first, *_ = runs.values()
+    text, before = gap.verdicts(first, gap.TEXT), gap.verdicts(first, gap.AUDIO)
+    for name, replies in runs.items():
+        if not text or len(audio := gap.verdicts(replies, gap.AUDIO)) != len(text):
+            continue
+        parts = [f"audio-text gap, points: {_points(paired_change(audio, text).difference)}"]
+        if replies is not first:
+            cut = gap.reduction(text, before, audio)
+            parts.append(f"reduction, %: {_points(cut) if cut else 'the first run has no clear gap'}")
+            parts.append(f"change on text: {_points(paired_change(text, gap.verdicts(replies, gap.TEXT)).difference)}")
+        print(printable(f"{name or 'This run'}: {'; '.join(parts)}"))
+
+
+def _points(share: Estimate) -> str:
+    return f"{100 * share.value:+.1f} [{100 * share.low:+.1f} to {100 * share.high:+.1f}]"
 
 
 def _merit(reply: Marked) -> float | None:
@@ -105,8 +126,8 @@ def _cells(replies: Sequence[Marked], found: Change | None = None) -> dict[str, 
     cells = {"Rows": str(len(replies))}
     for label, _, value, interval in figures(score(replies)):
         cells[label] = f"{value} [{interval}]" if interval else value
+    cells |= {f"Divergence, {tokens}": f"{mean:.2f}" for tokens, mean in gap.by_position(replies)}
     if found:
-        points = found.difference
-        cells["Change, points"] = f"{100 * points.value:+.1f} [{100 * points.low:+.1f} to {100 * points.high:+.1f}]"
+        cells["Change, points"] = _points(found.difference)
         cells |= {"Flipped to right": str(found.better), "Flipped to wrong": str(found.worse)}
     return cells

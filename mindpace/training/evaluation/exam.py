@@ -17,7 +17,7 @@ from rich.progress import track
 from mindpace.audio.files import prepare_output
 from mindpace.errors import MindpaceError
 from mindpace.runtime.config import Config
-from mindpace.training.evaluation.comparison import change, side_by_side, variants
+from mindpace.training.evaluation.comparison import change, print_gaps, side_by_side, variants
 from mindpace.training.evaluation.items import Item
 from mindpace.training.evaluation.published import judging
 from mindpace.training.evaluation.published.files import find_files
@@ -81,6 +81,7 @@ class Exam:
             needless_call=calls_needlessly(row, reply),
             groups=item.groups,
             timing=answered.timing,
+            divergence=answered.divergence,
             **vars(reply),
             **vars(verdict),
         )
@@ -103,6 +104,7 @@ class Exam:
             raise MindpaceError(f"every reply failed: {replies[0].failure}")
         scores, others = score(replies), variants(replies)
         Console().print(side_by_side("as given", replies, others) if others else as_table(scores))
+        print_gaps({"": replies})
         if self.out:
             print(f"The replies are in {self.out}")
         return scores

@@ -25,6 +25,7 @@ class Answered:
     """The last message, as the model got it."""
     reply: Reply
     timing: Timing | None = None
+    divergence: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Marked(Reply):
     unjudged: bool = False
     groups: dict[str, str] = field(default_factory=dict)
     timing: Timing | None = None
+    divergence: Sequence[float] = ()
     digest: str = ""
     variants: dict[str, "Marked"] = field(default_factory=dict)
     """The replies to the same row under other conditions."""

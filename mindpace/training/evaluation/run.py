@@ -10,6 +10,7 @@ from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import find
 from mindpace.runtime.brains import Brains, load_brains
 from mindpace.runtime.config import Config
+from mindpace.training.evaluation import gap
 from mindpace.training.evaluation.answering import REPLY_TOKENS, Answerer, Sound
 from mindpace.training.evaluation.exam import Exam, open_exam
 from mindpace.training.evaluation.items import Item
@@ -28,6 +29,8 @@ class Analyses:
     budgets: Sequence[int] = ()
     """Longest thoughts, in tokens."""
     cues: Sequence[str] = ()
+    gap: bool = False
+    """From the words alone, and from the sound alone."""
 
 
 load_without_voice = partial(load_brains, speaks=False)
@@ -54,11 +57,16 @@ def evaluate(
     with open_exam(data, out, split, limit, resume, judge) as exam:
         if analyses.ablate and not any(turn.audio for item in exam.items for turn in asked(item.row)):
             raise MindpaceError(f"--ablate needs rows with audio, and {data} has none")
+        if analyses.gap and (odd := next((item.row for item in exam.items if not _has_both(item.row)), None)):
+            raise MindpaceError(f"--gap needs each row's audio with its words as `content`, and {odd.id!r} lacks one")
         weights, brains = find(config.model).digest(), load(config)
+        if analyses.gap and not (brains.ears or config.sends_audio):
+            raise MindpaceError("--gap needs a model that hears: see --hear")
         think = brains.think_mode(config.think or ("full" if needs_thought else None))
         settings = config.model_dump(include=REPORTED) | {"weights": weights, "max_tokens": max_tokens}
         settings |= {"think": think, "hear": brains.ears is not None, "remote": brains.server is not None}
         settings |= {"ablate": analyses.ablate, "budgets": list(analyses.budgets), "cues": list(analyses.cues)}
+        settings["gap"] = analyses.gap
         answerer = Answerer(brains, config, max_tokens)
         return exam.take(lambda item: analyse(answerer, item.row, think, analyses), settings, retry=True)
 
@@ -70,12 +78,22 @@ def analyse(answerer: Answerer, row: Row, think: Mode, analyses: Analyses) -> tu
     for sound in ABLATIONS if analyses.ablate else ():
         deaf = answerer.question(row, think, sound)
         others[f"audio: {sound}"] = Answered(row, deaf.messages[-1].text, answerer.answer(deaf))
+    if analyses.gap:
+        read, heard = answerer.question(row, think, "typed"), answerer.question(row, think, "alone")
+        others[gap.TEXT], reply = replace(plain, reply=answerer.answer(read)), answerer.answer(heard)
+        apart = () if answerer.brains.server or reply.failure else answerer.divergence(heard, read, reply)
+        others[gap.AUDIO] = Answered(row, heard.messages[-1].text, reply, divergence=apart)
     for budget in analyses.budgets:
         reply = answerer.answer(replace(question, think=think if budget else "off"), budget)
         others[f"budget: {budget}"] = replace(plain, reply=reply)
     for cue in analyses.cues if plain.reply.thought.strip() else ():
         others[f"cue: {cue}"] = replace(plain, reply=answerer.reconsider(question, plain.reply.thought, cue))
     return plain, others
+
+
+def _has_both(row: Row) -> bool:
+    recorded = [turn for turn in asked(row) if turn.audio]
+    return bool(recorded) and all(turn.content.strip() for turn in recorded)
 
 
 def score_answers(

@@ -52,7 +52,7 @@ def is_right(row: Row, reply: Reply) -> bool | None:
     if not row.answers:
         return True
     if row.choices:
-        return _chosen(row.choices, reply.text) in row.answers
+        return chosen(row.choices, reply.text) in row.answers
     if expected := expected_numbers(row):
         stated = None if reply.cut_short else stated_number(row, reply.text)
         return stated is not None and any(math.isclose(stated.value, each) for each in expected)
@@ -100,7 +100,7 @@ def sentences(text: str) -> list[tuple[int, int]]:
     return [span for span in pairwise(edges) if re.search(r"\w", text[slice(*span)])] or [(0, 0)]
 
 
-def _chosen(choices: Sequence[str], text: str) -> str | None:
+def chosen(choices: Sequence[str], text: str) -> str | None:
     """The choice in the last sentence that names any, unless it names several."""
     for start, end in reversed(sentences(text)):
         words, named = _words(text[start:end]), []

@@ -10,11 +10,10 @@ from typing import Literal
 from pydantic import Field
 
 from mindpace.errors import MindpaceError
-from mindpace.formulation.adapter import Adapter
-from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, EarDesign, Lora
+from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, Lora
 from mindpace.formulation.network import Network
 from mindpace.measures import Estimate, proportion
-from mindpace.training.brain import listen, starting_network
+from mindpace.training.brain import hearing_network
 from mindpace.training.listening import reasoning
 from mindpace.training.llt import learning
 from mindpace.training.llt.describers import DescriptionSettings
@@ -100,7 +99,7 @@ STARTS = SHIPPED
 
 def train(run: Run[Settings]) -> None:
     settings = run.settings
-    network = cache(lambda: _hearing_network(run))
+    network = cache(lambda: hearing_network(run, settings.base, settings.lora))
     roller = cache(lambda: roller_for(network(), settings.grpo.model_copy(update={"hear": True}), voice=None))
     learns = bool(set(settings.stages) - set(PREPARING))
     source = run.data or run.out / "data" / reasoning.ROWS
@@ -123,18 +122,6 @@ def train(run: Run[Settings]) -> None:
         run.accelerator.wait_for_everyone()
     if learns:
         _learn(run, network(), roller, preparation.result(source))
-
-
-def _hearing_network(run: Run[Settings]) -> Network:
-    network = starting_network(run, run.settings.base, run.settings.lora)
-    if network.ears is None:
-        raise MindpaceError("the model has no ears: start --from a run of `mindpace train align`")
-    network.add_ears(network.description.ears or EarDesign())  # So that a pretrained projector is saved too.
-    listen(network)
-    adapter = network.ears.adapter.requires_grad_(True)
-    if isinstance(adapter, Adapter):
-        adapter.listener.requires_grad_(False)  # As in `align`: the few clips of a batch would only make it forget.
-    return network
 
 
 def _learn(run: Run[Settings], network: Network, roller: Callable[[], Roller], files: list[Path]) -> None:

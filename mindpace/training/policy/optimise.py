@@ -34,17 +34,11 @@ Score = dict[str, float | None]
 Reward = Callable[[Sequence[Group]], list[list[Score]]]
 
 
-class PolicySettings(LoopSettings):
+class RolloutSettings(LoopSettings):
     """An example, in `batch_size`, is a question."""
 
     group_size: int = Field(8, ge=2, le=256)
     temperature: float = Field(1.0, gt=0)
-    updates: int = Field(1, ge=1)
-    """Optimiser steps among which a batch's groups are divided."""
-    ratio_clip: float = Field(0.2, gt=0)
-    kl_weight: float = Field(0.05, ge=0)
-    standardise: bool = True
-    """Whether advantages are divided by their group's standard deviation."""
     think: Mode = "full"
     thought_tokens: int = Field(96, ge=1)
     max_tokens: int = Field(64, ge=1)
@@ -53,6 +47,15 @@ class PolicySettings(LoopSettings):
     """Rollouts that share a pass."""
     checks: int = Field(32, ge=0)
     """Held-out questions that are answered at each checkpoint."""
+
+
+class PolicySettings(RolloutSettings):
+    updates: int = Field(1, ge=1)
+    """Optimiser steps among which a batch's groups are divided."""
+    ratio_clip: float = Field(0.2, gt=0)
+    kl_weight: float = Field(0.05, ge=0)
+    standardise: bool = True
+    """Whether advantages are divided by their group's standard deviation."""
 
 
 class Reference:
@@ -91,7 +94,7 @@ def check_question(row: Row) -> None:
         raise MindpaceError("a row with tools cannot be rolled out, since a call is not drawn by lot; use `train pace`")
 
 
-def roller_for(network: Network, settings: PolicySettings, *, voice: str | None) -> Roller:
+def roller_for(network: Network, settings: RolloutSettings, *, voice: str | None) -> Roller:
     """Without a `voice`, replies are only written."""
     ears = network.description.ears
     hear = ears.by_default if ears and settings.hear is None else settings.hear

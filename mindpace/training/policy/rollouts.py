@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
+from typing import cast
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from mindpace.runtime.mind import Mind
 from mindpace.runtime.reply import Reply, Request
 from mindpace.runtime.speaker import Spoken
 from mindpace.training.evaluation import scoring
-from mindpace.training.evaluation.answering import Answerer
+from mindpace.training.evaluation.answering import Answerer, Sound
 from mindpace.training.latency.model import Work
 from mindpace.training.packing import Tree
 from mindpace.training.policy.sampler import Draw, Sampler
@@ -56,6 +57,11 @@ class Group:
     rollouts: list[Rollout]
     tree: Tree
 
+    def written(self, rollout: Rollout) -> list[int]:
+        """All that follows the prompt in its last decode, with the tokens that the writer filled in."""
+        first, last = rollout.draws[0], rollout.draws[-1]
+        return cast(list[int], [*self.tree.path(last.node)[len(self.tree.path(first.node)) :], last.token])
+
 
 class Roller:
     def __init__(
@@ -70,10 +76,15 @@ class Roller:
         self._at_once = at_once
 
     def roll(
-        self, rows: Sequence[Row], size: int = 1, temperature: float = 0, seeds: Iterable[int] = ()
+        self,
+        rows: Sequence[Row],
+        size: int = 1,
+        temperature: float = 0,
+        seeds: Iterable[int] = (),
+        sound: Sound = "kept",
     ) -> list[Group]:
         """A group of that size for each row. Its draws follow from the row's seed, whatever runs beside it."""
-        groups = [Group(row, self._answerer.question(row, self._think), [], Tree()) for row in rows]
+        groups = [Group(row, self._answerer.question(row, self._think, sound), [], Tree()) for row in rows]
         waiting = [
             (group, Sampler(group.tree, temperature, Random(f"{seed} {number}")))
             for group, seed in zip(groups, seeds or count(), strict=False)

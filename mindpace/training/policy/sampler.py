@@ -35,11 +35,12 @@ class Sampler:
         token = int(logits.argmax())
         if not math.isfinite(logits[token]):
             raise MindpaceError("the model's logits are not finite. Try a lower learning_rate")
-        if not self.temperature:
-            return token
-        scores = (logits - logits[token]) / self.temperature
-        totals = np.exp(scores).cumsum(dtype=np.float64)
-        token = int(totals.searchsorted(self.random.random() * totals[-1], side="right"))
+        log_prob = 0.0
+        if self.temperature:
+            scores = (logits - logits[token]) / self.temperature
+            totals = np.exp(scores).cumsum(dtype=np.float64)
+            token = int(totals.searchsorted(self.random.random() * totals[-1], side="right"))
+            log_prob = float(scores[token]) - math.log(totals[-1])
         if logits.min() > -math.inf:  # Else the writer has ruled some out, and these were not the policy's odds.
-            self.draws.append(Draw(self.tree.add(tokens)[-1], token, float(scores[token]) - math.log(totals[-1])))
+            self.draws.append(Draw(self.tree.add(tokens)[-1], token, log_prob))
         return token
