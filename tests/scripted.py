@@ -20,6 +20,7 @@ from mindpace.runtime.app import create_app
 from mindpace.runtime.brains import Brains
 from mindpace.runtime.config import Config
 from mindpace.runtime.server import http_server, listen
+from mindpace.runtime.tls import tls_context
 
 VOCABULARY = ["hello", "where", "is", "the", "station", "stop", "yeah", "penguins", "trains", "(cough)"]
 PITCHES = {word: 500 + 250 * index for index, word in enumerate(VOCABULARY)}
@@ -197,12 +198,16 @@ class Scripted:
     records: list
 
 
+def scripted_brains(capacity=4096):
+    return Brains(Loudness(), ToneRecogniser(), ScriptedModel(capacity), ToneVoice())
+
+
 @contextmanager
 def scripted_server(capacity=4096, record=None, **settings):
-    brains = Brains(Loudness(), ToneRecogniser(), ScriptedModel(capacity), ToneVoice())
+    brains = scripted_brains(capacity)
     records = []
     config = Config(**{"instructions": "Be brief.", **settings})
-    server = http_server(create_app(config, brains, record or records.append))
+    server = http_server(create_app(config, brains, record or records.append), tls_context(config))
     with listen("127.0.0.1", 0) as listener:
         url = f"127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))

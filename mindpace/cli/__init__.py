@@ -11,10 +11,12 @@ from typer import Argument, Option
 
 from mindpace.cli.bench import bench
 from mindpace.cli.data import data
+from mindpace.cli.download import download
 from mindpace.cli.evaluate import evaluate
 from mindpace.cli.export import export
 from mindpace.cli.options import (
     ClientKey,
+    ConfigFile,
     Device,
     Hear,
     LlmKey,
@@ -22,6 +24,7 @@ from mindpace.cli.options import (
     LlmUrl,
     ModelName,
     Precision,
+    RecogniserName,
     Think,
     VoiceName,
 )
@@ -45,6 +48,8 @@ def serve(
     host: Annotated[str | None, Option(help="Default: 127.0.0.1. Beyond loopback it needs an API key.")] = None,
     api_key: Annotated[str | None, Option(help="The key that callers must give.")] = None,
     allow_origin: Annotated[list[str] | None, Option(help="Another web origin that may call. Repeatable.")] = None,
+    tls_cert: Annotated[Path | None, Option(help="Serve HTTPS with this PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its PEM private key. Default: in the same file.")] = None,
     model: ModelName = None,
     precision: Precision = None,
     think: Think = None,
@@ -52,14 +57,14 @@ def serve(
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_key: LlmKey = None,
-    recogniser: Annotated[str | None, Option(help="A Moonshine or Whisper model: name or folder.")] = None,
+    recogniser: RecogniserName = None,
     voice: VoiceName = None,
     device: Device = None,
     instructions: Annotated[str | None, Option(help="The system prompt, unless a call sets its own.")] = None,
     turn_log: Annotated[Path | None, Option(help="Append each turn's timings to this JSON Lines file.")] = None,
     mqtt: Annotated[str | None, Option(help="Publish each turn's timings: mqtt[s]://HOST[:PORT][/TOPIC].")] = None,
     mqtt_ca: Annotated[Path | None, Option(help="Trust these certificates for mqtts://, not the system's.")] = None,
-    config: Annotated[Path | None, Option(help="A TOML file of settings.")] = None,
+    config: ConfigFile = None,
 ) -> None:
     """Serve the voice page and the Realtime socket."""
     flags = {name: value for name, value in locals().items() if name != "config"}
@@ -114,7 +119,9 @@ def say(
 
 @app.command()
 def train(
-    recipe: Annotated[str, Argument(help="What to train: voice, align, pace, grpo, rlhf, reward-model, mgrd or llt.")],
+    recipe: Annotated[
+        str, Argument(help="What to train: voice, align, pace, grpo, rlhf, reward-model, mgrd, llt or cord.")
+    ],
     out: Annotated[Path, Option(help="A new folder for the model, its checkpoints and its metrics.")],
     size: Annotated[Literal["tiny", "cpu", "paper"] | None, Option(help="Default: cpu.")] = None,
     data: Annotated[Path | None, Option(help="Your own data. Default: the recipe makes some.")] = None,
@@ -136,6 +143,7 @@ def train(
     recipes.train(recipe, **options)
 
 
+app.command()(download)
 app.command("eval")(evaluate)
 app.command()(export)
 app.command()(score)

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
@@ -7,6 +8,8 @@ from typer import Option
 from mindpace.formulation import choices
 
 ClientKey = Annotated[str | None, Option(help="The server's API key.")]
+ConfigFile = Annotated[Path | None, Option(help="A TOML file of settings.")]
+RecogniserName = Annotated[str | None, Option(help="A Moonshine or Whisper model: name or folder.")]
 VoiceName = Annotated[str | None, Option(help="rvq, one of its speakers, piper, or a folder that `train voice` wrote.")]
 Device = Annotated[str | None, Option(help="Where the voice runs: cpu (the default) or cuda.")]
 ModelName = Annotated[str | None, Option(help="A chat model's Hugging Face name or folder, or what `train` wrote.")]

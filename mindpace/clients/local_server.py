@@ -16,8 +16,11 @@ STOP_SECONDS = 10
 @contextmanager
 def local_server(*args: str) -> Iterator[str]:
     """Start `mindpace serve` on a free port with these flags, and give its address once it is warm."""
+    plain = os.environ | {"MINDPACE_TLS_CERT": "", "MINDPACE_TLS_KEY": ""}  # A certificate would not name 127.0.0.1.
     # The server's progress and errors go straight to our stderr.
-    with subprocess.Popen([*SERVE, *args], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*SERVE, *args], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, env=plain
+    ) as server:
         try:
             yield _announced_address(server)
         finally:

@@ -244,6 +244,8 @@ async def connect(url: str, api_key: str | None = None) -> AsyncIterator[Call]:
     except InvalidStatus as error:
         status = error.response.status_code
         hint = "; check the API key" if status in (401, 403) else ""
+        for seconds in filter(str.isdecimal, error.response.headers.get_all("Retry-After")):
+            hint = f"; try again in {seconds} s"
         raise CallFailed(f"{address} refused the call with HTTP {status}{hint}") from error
     except (OSError, ValueError, WebSocketException) as error:
         raise CallFailed(f"cannot reach {address}: {printable(str(error))}") from error

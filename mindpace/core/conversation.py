@@ -12,6 +12,7 @@ from mindpace.errors import ProtocolError
 Role = Literal["system", "user", "assistant", "tool"]
 
 MAX_ITEMS = 1000
+MAX_CHARACTERS = 1_000_000
 SILENCE = "(silence)"  # What the model reads for a spoken turn that holds no words.
 NO_RESULT = "(no result yet)"
 
@@ -73,6 +74,10 @@ class Item:
     """Makes an assistant's item a function call."""
     answers: str | None = None
     """The id of the call that a tool's item is the result of."""
+
+    @property
+    def characters(self) -> int:
+        return len(self.call.arguments if self.call else self.text or "")
 
     def keep_heard(self, seconds: float) -> None:
         """Keep the words that were more than half spoken by then."""
@@ -174,8 +179,9 @@ class Conversation:
             index = len(self.items)
         else:
             index = 0 if after == "root" else self.items.index(self.get(after, "create", "previous_item_id")) + 1
-        if len(self.items) == MAX_ITEMS:  # The model has long forgotten the oldest.
-            del self.items[0]
+        characters = sum(other.characters for other in (*self.items, item))
+        while len(self.items) == MAX_ITEMS or characters > MAX_CHARACTERS:  # The model has long forgotten the oldest.
+            characters -= self.items.pop(0).characters
             index = max(0, index - 1)
         self.items.insert(index, item)
 

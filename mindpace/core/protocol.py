@@ -1,4 +1,4 @@
-"""The events that a Realtime client sends, and their parsing."""
+"""What a Realtime client sends, its limits, and its parsing."""
 
 import binascii
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_core import from_json
 
 from mindpace.core.settings import MAX_TEXT, Lenient, Name, Text
@@ -16,6 +16,10 @@ from mindpace.errors import ProtocolError
 MAX_EVENT_BYTES = 16 * 2**20  # Room for the protocol's largest append.
 MAX_VALUES = 20_000  # Parsing costs by the value, and it happens on the loop that paces every call's audio.
 MAX_FRAME_BYTES = 2 * MAX_EVENT_BYTES
+# In bytes, not seconds of audio: a ping waits behind what the sockets hold, which must pass before it times out.
+MAX_BYTES_PER_SECOND = 2**20
+BURST_BYTES = 2 * MAX_EVENT_BYTES
+MAX_REQUEST_BYTES = 2**20  # The body of an HTTP request.
 
 Json = dict[str, Any]
 
@@ -120,16 +124,18 @@ class BaseEvent(Lenient):
     event_id: Annotated[str, Field(max_length=512)] | None = None
 
 
+def _is_realtime(session: Json) -> Json:
+    if session.get("type") != "realtime":
+        raise ValueError('its type must be "realtime"; the beta protocol and transcription sessions are not served')
+    return session
+
+
+SessionChanges = Annotated[Json, AfterValidator(_is_realtime)]
+
+
 class SessionUpdate(BaseEvent):
     type: Literal["session.update"]
-    session: Json
-
-    @field_validator("session")
-    @classmethod
-    def _is_realtime(cls, session: Json) -> Json:
-        if session.get("type") != "realtime":
-            raise ValueError('its type must be "realtime"; the beta protocol and transcription sessions are not served')
-        return session
+    session: SessionChanges
 
 
 class Append(BaseEvent):
@@ -195,20 +201,27 @@ _EVENTS: dict[str, type[ClientEvent]] = {
 }
 
 
+class Expiry(Lenient):
+    anchor: Literal["created_at"] = "created_at"
+    seconds: int = Field(600, ge=10, le=7200)
+
+
+class SecretRequest(Lenient):
+    session: SessionChanges | None = None
+    expires_after: Expiry | None = None
+
+
+def parse_secret_request(body: bytes) -> SecretRequest:
+    """Raises `ProtocolError`."""
+    with explained():
+        return SecretRequest.model_validate(_load(body.decode("utf-8-sig", "replace").strip() or "{}", "request"))
+
+
 def parse(frame: str | bytes) -> ClientEvent:
     """Raises `ProtocolError` for anything but a well-formed client event."""
     if isinstance(frame, bytes):
         raise ProtocolError("invalid_event", "Events are JSON in text frames; this frame is binary.")
-    if len(frame) > MAX_EVENT_BYTES:
-        raise ProtocolError("event_too_large", f"The event is too large: the limit is {MAX_EVENT_BYTES} bytes.")
-    if len(frame) > MAX_VALUES and frame.count(",") + frame.count("[") + frame.count("{") > MAX_VALUES:
-        raise ProtocolError("event_too_large", f"The event is too large: the limit is {MAX_VALUES} values.")
-    try:
-        data = from_json(frame, allow_inf_nan=False)
-    except ValueError as error:
-        raise ProtocolError("invalid_json", f"The event is not valid JSON: {error}.") from error
-    if not isinstance(data, dict):
-        raise ProtocolError("invalid_event", "An event is a JSON object.")
+    data = _load(frame, "event")
     event_id = data["event_id"][:512] if isinstance(data.get("event_id"), str) else None
     kind = data.get("type")
     if not isinstance(kind, str):
@@ -217,6 +230,20 @@ def parse(frame: str | bytes) -> ClientEvent:
         raise ProtocolError("unknown_event", f"Unknown event type {kind[:100]!r}.", "type", event_id)
     with explained(event_id=event_id):
         return _EVENTS[kind].model_validate(data)
+
+
+def _load(text: str, what: str) -> Json:
+    if len(text) > MAX_EVENT_BYTES:
+        raise ProtocolError(f"{what}_too_large", f"The {what} is too large: the limit is {MAX_EVENT_BYTES} bytes.")
+    if len(text) > MAX_VALUES and text.count(",") + text.count("[") + text.count("{") > MAX_VALUES:
+        raise ProtocolError(f"{what}_too_large", f"The {what} is too large: the limit is {MAX_VALUES} values.")
+    try:
+        data = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise ProtocolError("invalid_json", f"The {what} is not valid JSON: {error}.") from error
+    if not isinstance(data, dict):
+        raise ProtocolError(f"invalid_{what}", f"The {what} must be a JSON object.")
+    return data
 
 
 @contextmanager

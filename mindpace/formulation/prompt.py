@@ -12,6 +12,7 @@ from mindpace.formulation.markup import call_tokens
 
 JOINT_TOKENS = 6  # What a chat template puts around one message, at most.
 REPLY_TOKENS = 256  # Always left free.
+STALE_TEXTS = 64  # Items may come and go without a reply, and so without a trim.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Prompter:
 
     def build(self, instructions: str, messages: Sequence[Message]) -> Prompt:
         """The prompt for a reply. Old messages are left out only if it would not fit otherwise."""
+        if len(self._encoded) > len(messages) + STALE_TEXTS:
+            self._drop_stale(instructions, messages)
         room = self._room(instructions)
         kept = self._remembered(messages)
         if self._size(kept) > room:
@@ -55,6 +58,9 @@ class Prompter:
             # The last exchange stays whatever its size: the next turn is likely to be about it.
             newest = max(len(self._newest(kept, budget // 2)), _last_exchange(kept), 2)
             self._forgotten |= {message.id for message in kept[:-newest] if message.role != "system"}
+        self._drop_stale(instructions, messages)
+
+    def _drop_stale(self, instructions: str, messages: Sequence[Message]) -> None:
         texts = {instructions, *(message.text for message in self._remembered(messages))}
         self._encoded = {text: tokens for text, tokens in self._encoded.items() if text in texts}
 

@@ -40,7 +40,10 @@ class Config(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     api_key: SecretStr | None = Field(None, min_length=1)
+    metrics_key: SecretStr | None = Field(None, min_length=1)
     allow_origin: Annotated[list[str], NoDecode] = []
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
     model: str = Field(DEFAULT_MODEL, min_length=1)
     precision: Precision | None = None
     think: Mode | None = None
@@ -64,6 +67,8 @@ class Config(BaseSettings):
     mqtt_words: bool = False
     history_tokens: int = Field(1200, ge=64)
     stall_seconds: float = Field(10, gt=0, allow_inf_nan=False)
+    idle_seconds: float = Field(600, gt=0, allow_inf_nan=False)
+    drain_seconds: float = Field(25, ge=0, allow_inf_nan=False)
     max_calls: int = Field(8, ge=1)
     threads: int = Field(default_factory=usable_cores, ge=1, le=256)
 
@@ -85,6 +90,11 @@ class Config(BaseSettings):
     def sends_audio(self) -> bool:
         return self.llm_audio == "input_audio" and self.hear is not False
 
+    def without_llm_server(self) -> Self:
+        """Settings that load the same models on this machine, and call no other."""
+        has_ears = self.llm_url is None or self.llm_audio == "prompt_embeds"
+        return self.model_copy(update={"llm_url": None, "hear": self.hear if has_ears else False})
+
     @model_validator(mode="after")
     def _heard_somehow(self) -> Self:
         if self.hear and self.llm_url and self.llm_audio == "words":
@@ -95,6 +105,8 @@ class Config(BaseSettings):
     def _guarded(self) -> Self:
         if self.api_key is None and not is_loopback(self.host):
             raise ValueError(f"listening on {self.host!r}, beyond loopback, needs --api-key or MINDPACE_API_KEY")
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("--tls-key needs --tls-cert")
         return self
 
 

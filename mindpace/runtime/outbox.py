@@ -12,6 +12,10 @@ from mindpace.errors import ProtocolError
 MAX_BYTES = 8 * 2**20  # Two minutes of audio.
 
 
+def error_json(error: ProtocolError) -> dict[str, str | None]:
+    return {"type": "invalid_request_error", "code": error.code, "message": str(error), "param": error.param}
+
+
 class Outbox:
     def __init__(self) -> None:
         self._frames: deque[str] = deque()
@@ -29,8 +33,7 @@ class Outbox:
         self._filled.set()
 
     def error(self, error: ProtocolError, event_id: str | None = None) -> None:
-        details = {"code": error.code, "message": str(error), "param": error.param}
-        self.emit("error", error={"type": "invalid_request_error", **details, "event_id": error.event_id or event_id})
+        self.emit("error", error=error_json(error) | {"event_id": error.event_id or event_id})
 
     async def drain_into(self, send: Callable[[str], Awaitable[None]]) -> None:
         while await self._filled.wait():

@@ -1,7 +1,7 @@
 """One call: each client event is checked, then carried out."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,8 +17,9 @@ from mindpace.core.settings import Settings
 from mindpace.core.tools import ToolCall
 from mindpace.errors import MindpaceError, ProtocolError
 from mindpace.formulation.call_writer import check_tools
+from mindpace.runtime.brains import Brains
 from mindpace.runtime.call import Call
-from mindpace.runtime.hearing import Hearing
+from mindpace.runtime.hearing import MAX_TURN, Hearing
 from mindpace.runtime.recording import Recording
 from mindpace.runtime.responder import Responder
 from mindpace.runtime.response_events import announce_item
@@ -83,14 +84,7 @@ class Session:
                 response.cancel("client_cancelled")
 
     async def _changed(self, changes: protocol.Json, param: str) -> Settings:
-        with explained(param):
-            settings = self._call.settings.updated(changes)
-        if changes.get("tools"):
-            try:
-                await asyncio.to_thread(check_tools, self._call.slot.brains.language_model.chat, settings.tools)
-            except MindpaceError as error:
-                raise ProtocolError("invalid_value", f"Invalid {param}.tools: {error}.", f"{param}.tools") from error
-        return settings
+        return await changed(self._call.settings, changes, param, self._call.slot.brains)
 
     async def _update(self, changes: protocol.Json) -> None:
         before = self._call.settings
@@ -101,22 +95,32 @@ class Session:
             self._responder.prefill()
 
     def _announce_settings(self, stage: str) -> None:
-        fixed = {"id": self._call.id, "object": "realtime.session"}
-        self._call.outbox.emit(f"session.{stage}", session=fixed | self._call.settings.model_dump())
+        self._call.outbox.emit(f"session.{stage}", session=session_json(self._call.id, self._call.settings))
 
     def _create_item(self, new: protocol.NewItem, after: str | None) -> None:
+        self._check_length([new], "item.content")
         item = _as_item(new)
         self._call.conversation.add(item, after)
         announce_item(self._call.outbox, self._call.conversation, item, "added", "done")
         self._transcribe(item, new)
         self._responder.prefill()
 
+    def _check_length(self, entries: Sequence[protocol.NewItem | protocol.ItemReference], param: str) -> None:
+        """Before any of it is decoded: one event holds 26 minutes of G.711."""
+        size = sum(len(part.audio or b"") for entry in entries if entry.type == "message" for part in entry.content)
+        if size / self._wire.sample_bytes / self._wire.rate > MAX_TURN / RATE:
+            raise ProtocolError("audio_too_long", f"The audio is too long: the limit is {MAX_TURN // RATE} s.", param)
+
+    @property
+    def _wire(self) -> WireFormat:
+        form = self._call.settings.audio.input.format
+        return WireFormat(form.type, form.hertz)
+
     def _transcribe(self, item: Item, new: protocol.NewItem) -> None:
         """Take in the sound of an item, and recognise the parts that came as audio alone."""
         if not isinstance(new, protocol.NewMessage):
             return
-        form = self._call.settings.audio.input.format
-        wire = WireFormat(form.type, form.hertz)
+        wire = self._wire
         sent = [(part.type == "input_audio" and part.audio) or b"" for part in new.content]
         if not any(sent):
             return
@@ -160,6 +164,7 @@ class Session:
         self._responder.start(settings, items, options.metadata, remembered=options.conversation != "none")
 
     def _input(self, entries: list[protocol.NewItem | protocol.ItemReference]) -> list[Item]:
+        self._check_length(entries, "response.input")
         items: list[Item] = []
         for entry in entries:
             if entry.type == "item_reference":
@@ -172,6 +177,22 @@ class Session:
             if entry.type == "message":
                 self._transcribe(item, entry)
         return items
+
+
+async def changed(settings: Settings, changes: protocol.Json, param: str, brains: Brains) -> Settings:
+    """Raises `ProtocolError` for changes that are malformed, or that these brains cannot follow."""
+    with explained(param):
+        settings = settings.updated(changes)
+    if changes.get("tools"):
+        try:
+            await asyncio.to_thread(check_tools, brains.language_model.chat, settings.tools)
+        except MindpaceError as error:
+            raise ProtocolError("invalid_value", f"Invalid {param}.tools: {error}.", f"{param}.tools") from error
+    return settings
+
+
+def session_json(session_id: str, settings: Settings) -> protocol.Json:
+    return {"id": session_id, "object": "realtime.session"} | settings.model_dump()
 
 
 def _as_item(new: protocol.NewItem) -> Item:

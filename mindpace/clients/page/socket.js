@@ -2,16 +2,19 @@
 
 export class KeyError extends Error {}
 
-export async function needsKey() {
+async function health() {
   const response = await fetch("health", { cache: "no-store" }).catch((cause) => {
     throw new Error("The server cannot be reached. Check that it is running, then try again.", { cause });
   });
   if (!response.ok) throw new Error("The server is not ready yet. Try again in a moment.");
-  return (await response.json()).needs_key;
+  return response.json();
 }
 
+export const needsKey = async () => (await health()).needs_key;
+
 export async function connect(key, onEvent) {
-  const keyed = await needsKey();
+  const { status, needs_key: keyed } = await health();
+  if (status === "full") throw new Error("The server is full. Try again in a moment.");
   if (keyed && !key) throw new KeyError("This server needs an API key.");
 
   const url = new URL("v1/realtime", document.baseURI);
