@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from mindpace.cli.bench import bench
 from mindpace.cli.data import data
+from mindpace.cli.detect import detect
 from mindpace.cli.download import download
 from mindpace.cli.evaluate import evaluate
 from mindpace.cli.export import export
@@ -54,6 +55,7 @@ def serve(
     precision: Precision = None,
     think: Think = None,
     hear: Hear = None,
+    detect: Annotated[Path | None, Option(help="Check callers' voices with what `train hir-sdd` wrote.")] = None,
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_key: LlmKey = None,
@@ -120,7 +122,7 @@ def say(
 @app.command()
 def train(
     recipe: Annotated[
-        str, Argument(help="What to train: voice, align, pace, grpo, rlhf, reward-model, mgrd, llt or cord.")
+        str, Argument(help="What to train: voice, align, pace, grpo, rlhf, reward-model, mgrd, llt, cord or hir-sdd.")
     ],
     out: Annotated[Path, Option(help="A new folder for the model, its checkpoints and its metrics.")],
     size: Annotated[Literal["tiny", "cpu", "paper"] | None, Option(help="Default: cpu.")] = None,
@@ -147,6 +149,7 @@ app.command()(download)
 app.command("eval")(evaluate)
 app.command()(export)
 app.command()(score)
+app.command()(detect)
 
 
 def main() -> None:

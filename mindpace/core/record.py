@@ -10,6 +10,7 @@ from mindpace.core.thinking import Mode
 
 Status = Literal["completed", "cancelled", "incomplete", "failed"]
 Source = Literal["speech", "request"]
+Verdict = Literal["fake", "no audible sign of synthesis", "cannot tell"]
 
 STAGES = ("detect", "recognise", "prefill", "generate", "synthesise")
 
@@ -44,6 +45,15 @@ class BeforeSound(BaseModel, frozen=True):
     phrase_ms: float
 
 
+class Detection(BaseModel, frozen=True):
+    """What a detector of fake voices made of some speech."""
+
+    verdict: Verdict
+    score: float | None = None
+    """The calibrated chance that it is fake."""
+    cues: tuple[str, ...] = ()
+
+
 class TurnRecord(BaseModel):
     """One line of the turn log. A reader of version 1 must keep working: add fields, or raise the version."""
 
@@ -67,5 +77,6 @@ class TurnRecord(BaseModel):
     before_sound: BeforeSound | None = None
     calls: list[str] = []
     """The names of the tools that were called."""
+    detection: Detection | None = None
     transcript: str | None = None
     reply: str | None = None

@@ -104,6 +104,8 @@ class Extras(Lenient):
     think: Mode = "off"
     thoughts: bool = False
     """Whether the client gets to read them."""
+    detection: bool = False
+    """Whether the client gets a detector's verdict on each turn."""
 
 
 class NamedTool(Lenient):

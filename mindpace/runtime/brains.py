@@ -18,6 +18,7 @@ from mindpace.formulation.call_writer import vocabulary
 from mindpace.formulation.checkpoint import find
 from mindpace.formulation.decode import Server
 from mindpace.formulation.ears import Ears, ears_for
+from mindpace.formulation.fake_detector import FakeDetector, load_fake_detector
 from mindpace.formulation.language_model import LanguageModel
 from mindpace.formulation.prompt import Prompter
 from mindpace.formulation.recogniser import Recogniser, Transcript, load_recogniser
@@ -40,6 +41,7 @@ class Brains:
     ears: Ears | None = None
     token_seconds: float = 0
     """How long this machine takes to write a token; 0 if that is not known."""
+    fake_detector: FakeDetector | None = None
 
     def think_mode(self, chosen: Mode | None) -> Mode:
         return chosen or ("speak-first" if self.paced else "off")
@@ -51,6 +53,7 @@ def load_brains(config: Config, language_model: LanguageModel | None = None, *, 
     Brains that only write have no voice, and no caller to hurry for.
     """
     choice = choose(config.voice)  # A wrong name fails before any download.
+    fakes = load_fake_detector(config.detect, config.threads, device=config.device) if config.detect else None
     checkpoint, server = find(config.model), _server(config)
     language_model = language_model or backends.load(checkpoint, config.threads, config.precision, config.device)
     voice = choice.load(config.threads, config.device) if speaks else NoVoice()
@@ -58,7 +61,7 @@ def load_brains(config: Config, language_model: LanguageModel | None = None, *, 
     frames_are_read = server is None or config.llm_audio == "prompt_embeds"
     ears = ears_for(checkpoint, language_model, config.threads, config.hear) if frames_are_read else None
     paced = checkpoint.description.paced and server is None
-    brains = Brains(Silero(), recogniser, language_model, voice, server, paced, ears)
+    brains = Brains(Silero(), recogniser, language_model, voice, server, paced, ears, fake_detector=fakes)
     if not speaks:
         return brains
     audio = np.concatenate([spoken.audio for spoken in Speaker(voice, RATE).read(["Is everything ready?"])])

@@ -8,8 +8,10 @@ from mindpace.core.conversation import Conversation, Item, messages, new_id
 from mindpace.core.settings import Settings
 from mindpace.runtime import failures
 from mindpace.runtime.echo import EchoCanceller
+from mindpace.runtime.examination import Report
 from mindpace.runtime.outbox import Outbox
 from mindpace.runtime.recording import Recording
+from mindpace.runtime.screening import Screening
 from mindpace.runtime.slot import Slot
 
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -26,6 +28,9 @@ class Call:
     conversation: Conversation = field(default_factory=Conversation)
     echo: EchoCanceller = field(default_factory=EchoCanceller)
     transcribing: dict[Item, asyncio.Task[None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.screening = Screening(self.slot, self._emit_detection)
 
     def emit_transcription(self, stage: str, item_id: str, **fields: object) -> None:
         if self.settings.audio.input.transcription:
@@ -57,6 +62,12 @@ class Call:
                 del self.transcribing[item]
 
         self.transcribing[item] = asyncio.create_task(fill())
+        if recording:
+            self.screening.begin(item, recording.audio)
+
+    def _emit_detection(self, item: Item, report: Report) -> None:
+        if self.settings.mindpace.detection:
+            self.outbox.emit("mindpace.detection", item_id=item.id, **report.model_dump(mode="json"))
 
     def _free_sound(self) -> None:
         """Keep it only for the last few turns that the model has not answered."""

@@ -49,6 +49,7 @@ class Config(BaseSettings):
     think: Mode | None = None
     thought_tokens: int = Field(256, ge=1)
     hear: bool | None = None
+    detect: Path | None = None
     llm_url: str | None = Field(None, pattern=r"^https?://[^/\s]")
     llm_model: str | None = None
     llm_key: SecretStr | None = None

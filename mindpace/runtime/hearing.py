@@ -44,7 +44,13 @@ class Hearing:
         self._turn: OpenTurn | None = None
         self._received = 0.0  # Seconds.
         self._mute_timer: asyncio.TimerHandle | None = None
+        call.screening.pressed = self.awaits_reply
         self.configure()
+
+    def awaits_reply(self) -> bool:
+        """Whether a turn is open, or is over and its reply has made no sound yet. Any thread may ask."""
+        reply = self._responder.reply
+        return bool(self._turn or self._call.transcribing or (reply and not reply.item.seconds))
 
     def configure(self) -> None:
         """Take up the call's settings."""

@@ -35,7 +35,7 @@ class Recording:
         return recording
 
     def append(self, audio: Samples) -> None:
-        if self._samples < LONGEST and (self._impression or self._slot.sends_audio):
+        if self._samples < LONGEST and (self._impression or self._slot.sends_audio or self._slot.brains.fake_detector):
             self._pieces.append(audio)
         self._samples += len(audio)
 
@@ -44,14 +44,14 @@ class Recording:
 
     async def follow(self) -> None:
         """While the caller talks: encode the blocks that have become whole."""
-        if self._impression and (whole := len(audio := self._audio()) // BLOCK) > self._followed:
+        if self._impression and (whole := len(audio := self.audio()) // BLOCK) > self._followed:
             self.so_far = await self._slot.run(self._impression.follow(audio, words=True, ended=False), urgent=False)
             self._followed = whole
 
     async def heard(self, *, words: bool) -> Heard:
         """As if the turn ended here. Until there is more voice, it gives the very same frames again."""
         if self._last is None or self._last[0] != (self._end, words):
-            key, audio = (self._end, words), self._audio()
+            key, audio = (self._end, words), self.audio()
             frames: tuple[Frame, ...] = ()
             if self._impression and len(audio):
                 frames = await self._slot.run(self._impression.follow(audio, words=words, ended=True), urgent=True)
@@ -60,7 +60,7 @@ class Recording:
             self._last = key, (frames, wav_bytes(audio, RATE) if sent else None)
         return self._last[1]
 
-    def _audio(self) -> Samples:
+    def audio(self) -> Samples:
         self._pieces = [np.concatenate(self._pieces)]
         return self._pieces[0][: self._end]
 

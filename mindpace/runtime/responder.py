@@ -87,7 +87,8 @@ class Responder:
             self.active = None
             self._turns += 1
             words = {"transcript": turn and turn.text, "reply": events.item.text}
-            self._record(TurnRecord(time=datetime.now(UTC), call_id=call.id, turn=self._turns, **measures, **words))
+            record = TurnRecord(time=datetime.now(UTC), call_id=call.id, turn=self._turns, **measures, **words)
+            call.screening.complete(record, turn, self._record)
             self.prefill(trim=True)
             if self._owed:
                 self.answer()

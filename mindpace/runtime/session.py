@@ -48,6 +48,7 @@ class Session:
         self._responder.interrupt("client_cancelled")
         for task in self._call.transcribing.values():
             task.cancel()
+        self._call.screening.close()
         self._call.slot.close()
 
     async def _handle(self, event: protocol.ClientEvent) -> None:

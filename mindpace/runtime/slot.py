@@ -1,6 +1,6 @@
 """One call's place in the engine: its cache, and the work that it has there."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -50,6 +50,10 @@ class Slot:
     async def run(self, steps: Generator[None, None, T], *, urgent: bool) -> T:
         """Work on the caller's audio."""
         return await remote.run(self._engine, steps, FINAL_TRANSCRIPT if urgent else RUNNING_TRANSCRIPT, self._timeout)
+
+    def job(self, steps: Generator[None, None, object], deadline: Callable[[float], float], patience: float) -> Remote:
+        """Work with a deadline of its own, not yet started."""
+        return Remote(self._engine, steps, deadline, patience)
 
     def prefill(self, question: Question, turn: Message, *, trim: bool = False) -> None:
         """When there is time, prepare for the caller's next turn, of which `turn` is the start."""

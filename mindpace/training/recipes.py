@@ -18,6 +18,7 @@ RECIPES = {
     "reward-model": "mindpace.training.reward_model.recipe",
     "mgrd": "mindpace.training.mgrd.recipe",
     "cord": "mindpace.training.cord.recipe",
+    "hir-sdd": "mindpace.training.hir_sdd.recipe",
 }
 
 

@@ -38,7 +38,7 @@ def record(
         said = take.remade(replace(manner, hertz=manner.hertz * random.uniform(0.93, 1.07)))
         pieces += [said * random.uniform(0.8, 1.2), _silence(GAP if index + 1 < len(script) else TAIL, random)]
         words.append(take.text)
-    audio = _tinted(np.concatenate(pieces), random.uniform(-2, 2), random)
+    audio = tinted(np.concatenate(pieces), random.uniform(-2, 2), random)
     level = audio.std() * 10 ** (-_between(DECIBELS_OVER_NOISE[truth.get("noise")], random) / 20)
     audio = _band_limited(audio + level * _noise(len(audio), random), random)
     return np.asarray(audio * (_between(PEAKS, random) / np.abs(audio).max()), np.float32), " ".join(words), speakers
@@ -67,23 +67,23 @@ def _noise(length: int, random: Random) -> Samples:
     """From hiss to rumble, steady or swelling, at unit power."""
     generator = np.random.default_rng(random.getrandbits(32))
     swell = np.interp(np.arange(length), np.linspace(0, length, 8), generator.normal(0, random.uniform(0, 0.4), 8))
-    noise = _tinted(generator.standard_normal(length, np.float32), random.uniform(-6, 1), random) * np.exp(swell)
+    noise = tinted(generator.standard_normal(length, np.float32), random.uniform(-6, 1), random) * np.exp(swell)
     return np.asarray(noise / noise.std(), np.float32)
 
 
-def _tinted(audio: Samples, slope: float, random: Random) -> Samples:
+def tinted(audio: Samples, slope: float, random: Random) -> Samples:
     """Through an uneven response, like a microphone's, that rises by `slope` decibels an octave."""
     hertz = 125 * 2.0 ** np.arange(7)
-    return _filtered(audio, hertz, [slope * octave + random.gauss(0, 2.5) for octave in range(len(hertz))])
+    return filtered(audio, hertz, [slope * octave + random.gauss(0, 2.5) for octave in range(len(hertz))])
 
 
 def _band_limited(audio: Samples, random: Random) -> Samples:
     """As by a telephone line, by a resampler, or hardly at all."""
     edge = random.choice([3600, 7000, 7400, 7700, 8000])
-    return _filtered(audio, [edge, edge + 500], [0, -70])
+    return filtered(audio, [edge, edge + 500], [0, -70])
 
 
-def _filtered(audio: Samples, hertz: Sequence[float] | Samples, decibels: Sequence[float]) -> Samples:
+def filtered(audio: Samples, hertz: Sequence[float] | Samples, decibels: Sequence[float]) -> Samples:
     size = fft.next_fast_len(len(audio), real=True)
     gains = 10 ** (np.interp(fft.rfftfreq(size, 1 / RATE), hertz, decibels) / 20)
     return np.asarray(fft.irfft(fft.rfft(audio, size) * gains, size)[: len(audio)], np.float32)

@@ -1,0 +1,1 @@
+"""`mindpace train hir-sdd`: teaches a model to tell fake voices, with reasons that a person can check by ear."""
