@@ -4,14 +4,21 @@ The caller's words are tones, one pitch for each word. Everything around the mod
 """
 
 import json
+import os
 import re
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import compress
+from pathlib import Path
 
+import httpx
 import numpy as np
+import trustme
+from prometheus_client.parser import text_string_to_metric_families
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from mindpace.formulation.chat import ChatFormat
@@ -126,7 +133,7 @@ class ScriptedModel:
             reply = reply(text)
         elif (lead := re.match(r"<think>\n.*</think>\n", text, re.DOTALL)) and not reply.startswith(lead[0]):
             reply = lead[0] + reply.partition("</think>")[2].lstrip()
-        return [*self.chat.encode(reply), self.chat.end_of_message][written]
+        return [*self.chat.encode(reply)[written:], self.chat.end_of_message][0]
 
 
 @dataclass
@@ -219,3 +226,37 @@ def scripted_server(capacity=4096, record=None, **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def scripted_process(*flags, **environment):
+    """`mindpace serve` itself with the scripted models, and the address that it prints."""
+    code = (
+        "from mindpace import cli; from mindpace.runtime import server; from tests.scripted import scripted_brains; "
+        "server.load_brains = lambda config: scripted_brains(); cli.main()"
+    )
+    command = [sys.executable, "-c", code, "serve", "--port", "0", *flags]
+    options = {"cwd": Path(__file__).parents[1], "env": os.environ | environment, "text": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.kill()
+
+
+def certificate(folder):
+    """The settings for TLS on loopback. A client must trust the folder's authority.pem."""
+    authority = trustme.CA()
+    issued = authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(folder / "authority.pem")
+    issued.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+    issued.private_key_pem.write_to_path(folder / "key.pem")
+    return {"tls_cert": folder / "cert.pem", "tls_key": folder / "key.pem"}
+
+
+def scrape(url, key="none"):
+    """A server's metrics, each by its name and its labels' values."""
+    answer = httpx.get(f"http://{url}/metrics", headers={"Authorization": f"Bearer {key}"}, trust_env=False)
+    text = answer.raise_for_status().text
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    return {" ".join([sample.name, *sample.labels.values()]): sample.value for sample in samples}

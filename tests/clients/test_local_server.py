@@ -30,6 +30,13 @@ def test_a_server_that_fails_has_its_say(serve_with, capfd):
     assert capfd.readouterr().err == "unknown model\n"
 
 
+def test_our_own_server_takes_no_certificate_from_the_environment(serve_with, monkeypatch):
+    serve_with(f"import os; assert not os.environ['MINDPACE_TLS_CERT']; {ANNOUNCE}")
+    monkeypatch.setenv("MINDPACE_TLS_CERT", "public.pem")
+    with local_server() as url:
+        assert url == "http://127.0.0.1:4321"
+
+
 def test_the_environments_key_goes_only_to_our_own_server(serve_with, monkeypatch):
     serve_with(ANNOUNCE)
     monkeypatch.setenv("MINDPACE_API_KEY", "secret")

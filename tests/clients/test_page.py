@@ -20,7 +20,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
-from tests.scripted import scripted_server, thinker
+from tests.scripted import certificate, scripted_server, thinker
 
 RATE = 24_000
 POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
@@ -312,6 +312,24 @@ async def test_the_chosen_think_mode_reaches_the_server(browser, tmp_path):
             await type_turn(page, "And now?")
             await expect(page.locator(".assistant .words")).to_have_text("No idea.", timeout=30_000)
             await expect(page.locator(".timeline")).to_be_hidden()
+
+
+async def test_the_page_calls_over_tls_with_a_client_secret_and_says_when_the_server_is_full(browser, tmp_path):
+    with scripted_server(api_key="sesame", max_calls=1, **certificate(tmp_path)) as server:
+        async with watched_page(
+            browser, ignore_https_errors=True
+        ) as page:  # Chromium has its own store of authorities.
+            address, owner = f"https://{server.url}", {"Authorization": "Bearer sesame"}
+            secret = await (await page.request.post(f"{address}/v1/realtime/client_secrets", headers=owner)).json()
+            second = await page.context.new_page()
+            for each, status in ((page, "Connected"), (second, "Ready")):
+                await each.goto(address)
+                await each.get_by_label("API key").fill(secret["value"])
+                await each.keyboard.press("Enter")
+                await expect(each.get_by_role("status")).to_have_text(status, timeout=30_000)
+            await expect(second.get_by_role("alert")).to_contain_text("The server is full")
+            await type_turn(page, "Hello")
+            await expect(page.locator(".assistant .words")).to_have_text("Fine, thanks.", timeout=30_000)
 
 
 @pytest.mark.parametrize("sent_in_full", [False, True])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mindpace.core import protocol
-from mindpace.core.conversation import MAX_ITEMS, Conversation, Item
+from mindpace.core.conversation import MAX_CHARACTERS, MAX_ITEMS, Conversation, Item
 from mindpace.core.settings import Settings
 from mindpace.errors import ProtocolError
 
@@ -48,6 +48,13 @@ def test_a_full_conversation_drops_its_oldest_item():
     for number in range(MAX_ITEMS + 1):
         conversation.add(Item(str(number), "user", "hi"))
     assert [item.id for item in conversation.items] == [str(number) for number in range(1, MAX_ITEMS + 1)]
+
+
+def test_a_conversation_of_long_items_is_full_sooner():
+    conversation = Conversation()
+    for number in range(100):
+        conversation.add(Item(str(number), "user", "x" * (MAX_CHARACTERS // 40)))
+    assert [item.id for item in conversation.items] == [str(number) for number in range(60, 100)]
 
 
 def test_a_null_means_the_default_whatever_came_before():

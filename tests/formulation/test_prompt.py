@@ -2,7 +2,7 @@ import pytest
 
 from mindpace.core.conversation import Message
 from mindpace.errors import MindpaceError
-from mindpace.formulation.prompt import Prompter
+from mindpace.formulation.prompt import STALE_TEXTS, Prompter
 from tests.scripted import ScriptedModel, byte_chat
 
 MODEL = ScriptedModel(capacity=1024)
@@ -39,6 +39,13 @@ def test_a_prompt_that_was_never_trimmed_still_fits():
     assert len(prompt.tokens) < MODEL.capacity
     assert text(prompt).startswith("<|start|>system\nBe kind.")
     assert "assistant 89" in text(prompt)
+
+
+def test_texts_that_come_and_go_without_a_reply_do_not_pile_up():
+    prompter = Prompter(MODEL.chat, MODEL.capacity, 300)
+    for number in range(3 * STALE_TEXTS):
+        assert f"turn {number}" in text(prompter.build("Be kind.", [Message("a", "user", f"turn {number}")]))
+    assert len(prompter._encoded) <= STALE_TEXTS + 3
 
 
 def test_instructions_that_cannot_fit_are_refused():
