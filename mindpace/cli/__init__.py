@@ -18,6 +18,7 @@ from mindpace.cli.export import export
 from mindpace.cli.options import (
     ClientKey,
     ConfigFile,
+    Detect,
     Device,
     Hear,
     LlmKey,
@@ -55,7 +56,7 @@ def serve(
     precision: Precision = None,
     think: Think = None,
     hear: Hear = None,
-    detect: Annotated[Path | None, Option(help="Check callers' voices with what `train hir-sdd` wrote.")] = None,
+    detect: Detect = None,
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_key: LlmKey = None,

@@ -1,12 +1,13 @@
 """`mindpace download`."""
 
-from mindpace.cli.options import ConfigFile, Device, Hear, ModelName, Precision, RecogniserName, VoiceName
+from mindpace.cli.options import ConfigFile, Detect, Device, Hear, ModelName, Precision, RecogniserName, VoiceName
 
 
 def download(
     model: ModelName = None,
     precision: Precision = None,
     hear: Hear = None,
+    detect: Detect = None,
     recogniser: RecogniserName = None,
     voice: VoiceName = None,
     device: Device = None,

@@ -9,6 +9,7 @@ from mindpace.formulation import choices
 
 ClientKey = Annotated[str | None, Option(help="The server's API key.")]
 ConfigFile = Annotated[Path | None, Option(help="A TOML file of settings.")]
+Detect = Annotated[Path | None, Option(help="Check callers' voices with what `train hir-sdd` wrote.")]
 RecogniserName = Annotated[str | None, Option(help="A Moonshine or Whisper model: name or folder.")]
 VoiceName = Annotated[str | None, Option(help="rvq, one of its speakers, piper, or a folder that `train voice` wrote.")]
 Device = Annotated[str | None, Option(help="Where the voice runs: cpu (the default) or cuda.")]
