@@ -15,6 +15,7 @@ WIDTH = 128  # Samples in a spectrum. It is too coarse to hold a voice's harmoni
 HERTZ = np.fft.rfftfreq(WIDTH, 1 / RATE).tolist()
 FRAME = RATE // 50
 QUIET = 10  # The percentile of the frames that count as the room.
+MOST_BOOST = 1000  # In power. A band that the generator leaves empty would hold only its rounding errors.
 DECIBELS_OVER_NOISE = (22, 36)
 
 Spectrum = NDArray[np.float64]
@@ -22,8 +23,9 @@ Spectrum = NDArray[np.float64]
 
 def like(fake: Samples, real: Samples) -> Samples:
     """With the real one's long-term spectrum, and so its level and bandwidth."""
-    gains = 10 * np.log10(_spectra(real).mean(axis=1) / _spectra(fake).mean(axis=1))
-    return filtered(fake, HERTZ, np.minimum(gains, np.median(gains) + 20).tolist())
+    wanted, found = _spectra(real).mean(axis=1), _spectra(fake).mean(axis=1)
+    gains = np.minimum(wanted / found, MOST_BOOST * wanted.sum() / found.sum())
+    return filtered(fake, HERTZ, (10 * np.log10(gains)).tolist())
 
 
 def room(audio: Samples) -> Spectrum:

@@ -57,4 +57,4 @@ def estimate(metric: Metric, samples: Sequence[Sample], values: Sequence[float])
     found = [metric(real[draw], scores[draw]) for draw in draws if {*np.unique(real[draw])} == {*np.unique(real)}]
     low, high = np.quantile([value, *found], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
     least = mean_share([value] * len({sample.source for sample in samples}))
-    return Estimate(value, max(0, min(low, least.low)), min(1, max(high, least.high)))
+    return Estimate(value, float(max(0, min(low, least.low))), float(min(1, max(high, least.high))))

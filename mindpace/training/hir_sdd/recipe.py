@@ -57,7 +57,7 @@ SIZES: dict[Size, Settings] = {
     ),
     "cpu": Settings(
         lora=Lora(rank=8, alpha=16, first_layer=10),
-        steps=4,
+        steps=8,
         learning_rate=5e-5,
         thought_tokens=48,
         max_tokens=48,
@@ -66,10 +66,10 @@ SIZES: dict[Size, Settings] = {
         pairs=PairSettings(count=1000),
         traits=TRAITS,
         hard_label=JointSettings(steps=20, **QUICK),
-        reasoning=JointSettings(steps=110, **QUICK),
-        grounding=JointSettings(steps=40, learning_rate=5e-4, **QUICK),
+        reasoning=JointSettings(steps=300, **QUICK),
+        grounding=JointSettings(steps=100, learning_rate=5e-4, **QUICK),
         tests=400,
-        explained=128,
+        explained=160,
         **QUICK,
     ),
     "paper": Settings(
