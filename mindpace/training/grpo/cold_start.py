@@ -24,9 +24,9 @@ from mindpace.training.tuning import COLD_START, TuningSettings, tune
 TAGS = [f"[{name}]" for name in STYLES if name != "neutral"]
 TAGGED = 0.15  # The share of replies. With more, a tag would be the likeliest opening before it had earned that.
 # The weights of each form's first token. The worded thought, which `pace` taught, is the longest and stays the habit.
-WORDED, BARE, UNTHOUGHT = 2.5, 1.0, 2.0
+WORDED, BARE, UNTHOUGHT = 4.0, 1.0, 2.0
 # The shares of thinking turns that also teach the whole worded thought, no thought, and speaking while thinking.
-ALSO_WORDED, ALSO_UNTHOUGHT, ALSO_SEGMENTS = 0.25, 0.1, 0.15
+ALSO_WORDED, ALSO_UNTHOUGHT, ALSO_SEGMENTS = 0.5, 0.1, 0.15
 
 _SUM = re.compile(r"\d+(?:\.\d+)?(?: [-+*/] \d+(?:\.\d+)?)+ = \d+(?:\.\d+)?")
 
