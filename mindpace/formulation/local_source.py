@@ -155,6 +155,7 @@ class LocalDecode(Decode):
         elif self.thinking and self._tokens[-len(self._closing) :] == self._closing:
             self._tokens[-len(self._closing) :] = self._chat.markup(f"{CLOSE}\n")
             self.feed(CLOSE[-1])
+            self.feed("\n")
             self.guess = []
 
     def _spent(self) -> bool:

@@ -174,7 +174,7 @@ def test_the_ends_of_both_tags_cost_no_pass():
     decode = LocalDecode(chat, given, limit=100, capacity=100, offer=Offer(), choose=likeliest)
     for token in [*chat.markup("<think1<2</think"), *chat.encode("Yes."), chat.end_of_reply]:
         decode.take(np.eye(chat.tokenizer.get_vocab_size())[[token]])
-    assert (decode.thought, decode.text) == ("1<2", "Yes.")
+    assert (decode.thought, decode.text) == ("1<2", "\nYes.")
     assert chat.tokenizer.decode(given) == "<think>\n1<2</think>\nYes."
 
 
