@@ -11,7 +11,7 @@ import numpy as np
 from mindpace import models
 from mindpace.audio import Samples
 from mindpace.core.clock import RATE
-from mindpace.core.conversation import Frame
+from mindpace.core.conversation import SILENCE, Frame
 from mindpace.core.steps import finish
 from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import Checkpoint
@@ -65,6 +65,11 @@ class Ears:
 
     def is_brief(self, words: bool) -> bool:
         return words and not self.marks
+
+    @property
+    def stand_in(self) -> str:
+        """What stands for words that are withheld. A model that was pretrained with ears would believe in silence."""
+        return "" if self.marks else SILENCE
 
     def marked(self, frames: list[Frame], *, ended: bool = True) -> tuple[Frame, ...]:
         if not (self.marks and frames):

@@ -204,9 +204,9 @@ def files_at(path: Path) -> list[Path]:
     return sorted(file for file in path.glob("[!.]*") if file.suffix.lower() == ".jsonl")
 
 
-def numbered_lines(file: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(file: Path, *, any_size: bool = False) -> Iterator[tuple[int, str]]:
     try:
-        if file.stat().st_size > LARGEST_FILE:
+        if file.stat().st_size > LARGEST_FILE and not any_size:
             raise MindpaceError(f"{file} is larger than {LARGEST_FILE >> 20} MiB")
         with file.open(encoding="utf-8-sig", errors="surrogateescape") as text:
             for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):

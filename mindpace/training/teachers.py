@@ -114,7 +114,12 @@ class Teacher:
     def ask(self, request: Request) -> str:
         """The reply, without its thought."""
         sound = None if request.audio is None else hashlib.sha256(request.audio.tobytes()).hexdigest()
-        key = self._choice.model_dump(), replace(request, audio=None), sound
+        # A named model is the same one at another address.
+        key = (
+            self._choice.model_dump(exclude={"url"} if self._choice.model else None),
+            replace(request, audio=None),
+            sound,
+        )
         text, whole = self._memo.recall(key, lambda: self._write(request))
         if not whole:
             raise Dropped("cut short", text)

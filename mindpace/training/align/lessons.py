@@ -42,7 +42,10 @@ def teach(network: Network, clip: Clip, request: Row | None, *, words: bool) -> 
         if turn.audio is None:
             return turn.as_message()
         text = turn.content.strip() if words else ""
-        return replace(turn.as_message(frames_of(turn.audio, bool(text))), text=text or SILENCE)
+        return replace(
+            turn.as_message(frames_of(turn.audio, bool(text))),
+            text=text or (SILENCE if words else ears.served().stand_in),
+        )
 
     answers = []
     for row in clip.rows:

@@ -95,7 +95,7 @@ def train(run: Run[Settings]) -> None:
         known = traits.assign(examples)
         traits.standardise(adapter, examples)
         if known:
-            traits.learn(run, adapter, known, examples, checks, settings.traits)
+            traits.learn(run, adapter, known, examples, checks, settings.traits, words=settings.wordless < 1)
         traits.spell(adapter, known, network)
     elif isinstance(adapter, Adapter):
         adapter.listener.requires_grad_(False)  # The few clips of these batches would only make it forget.

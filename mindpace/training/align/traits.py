@@ -45,11 +45,20 @@ def standardise(adapter: Adapter, clips: Sequence[Clip]) -> None:
 
 
 def learn(
-    run: Run[Any], adapter: Adapter, traits: Traits, clips: list[Clip], checks: list[Clip], settings: LoopSettings
+    run: Run[Any],
+    adapter: Adapter,
+    traits: Traits,
+    clips: list[Clip],
+    checks: list[Clip],
+    settings: LoopSettings,
+    *,
+    words: bool = True,
 ) -> None:
+    """Without its `words`, a clip is heard to its end."""
+
     def judged(listener: nn.Module, batch: Sequence[Clip]) -> list[tuple[str, Tensor, Tensor]]:
         """For each answer: its task, the logits of its choices in the closing frames, and the right one."""
-        heard = [_heard(clip).to(run.device) for clip in batch]
+        heard = [_heard(clip, brief=words).to(run.device) for clip in batch]
         _, logits, _ = listener(pad_sequence(heard, batch_first=True))
         found = []
         for clip, features, own in zip(batch, heard, logits.unbind(), strict=True):
@@ -101,8 +110,8 @@ def _answers(clip: Clip, traits: Traits) -> list[tuple[str, str]]:
     return [(row.task, str(row.answer)) for row in known]
 
 
-def _heard(clip: Clip) -> Tensor:
-    return torch.cat([features for features, _ in next(iter(clip.sounds.values())).features(brief=True)])
+def _heard(clip: Clip, *, brief: bool = True) -> Tensor:
+    return torch.cat([features for features, _ in next(iter(clip.sounds.values())).features(brief=brief)])
 
 
 def _length(clip: Clip) -> int:

@@ -23,13 +23,13 @@ def divergences(head: Head, student: Tensor, teacher: Tensor, *, reverse: bool =
     return _in_chunks(chunk, student, teacher.detach())
 
 
-def log_probs(head: Head, states: Tensor, tokens: Tensor) -> Tensor:
+def log_probs(head: Head, states: Tensor, tokens: list[int]) -> Tensor:
     """[tokens]: of each one, after its state."""
 
     def chunk(states: Tensor, tokens: Tensor) -> Tensor:
         return head(states).float().log_softmax(-1).gather(-1, tokens[:, None])[:, 0]
 
-    return _in_chunks(chunk, states, tokens)
+    return _in_chunks(chunk, states, torch.tensor(tokens, dtype=torch.long, device=states.device))
 
 
 def token_weights(divergence: Tensor, top_k: int, alpha: float, beta: float) -> Tensor:

@@ -1,6 +1,6 @@
 """The training stage: CORD's two branches, or one of its baselines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
@@ -19,7 +19,7 @@ from mindpace.training.loop import fit
 from mindpace.training.losses import group_advantages
 from mindpace.training.packing import Lesson, Tree
 from mindpace.training.policy.optimise import Reference, RolloutSettings, write_samples
-from mindpace.training.policy.rollouts import Roller
+from mindpace.training.policy.rollouts import Group, Roller
 from mindpace.training.progress import Figures, averaged
 from mindpace.training.rewards.judge import Judge
 from mindpace.training.rows import Row
@@ -45,8 +45,8 @@ class _Drawn:
     row: Row
     followed: list[int]
     """The reply along which the two predictions are compared. Empty for none."""
-    judged: list[tuple[list[int], float]]
-    """Each with its advantage."""
+    judged: list[tuple[list[int], list[float]]]
+    """Each with its tokens' advantages."""
 
 
 def distil(
@@ -64,47 +64,37 @@ def distil(
 
     def explore(batch: list[Row], seeds: list[int]) -> tuple[list[list[_Drawn]], Figures]:
         with as_teacher():
-            taught = roller.roll(batch, sound="typed")
-        followed = [group.written(group.rollouts[0]) for group in taught]
-        judged: list[list[tuple[list[int], float]]] = [[] for _ in batch]
-        rewards: list[float | None] = []
-        if settings.objective == "cord":
-            followed = [[] for _ in batch]
-            if settings.token_weight:
-                own = roller.roll(batch, 1, settings.token_temperature, [~seed for seed in seeds], "alone")
-                followed = [group.written(group.rollouts[0]) for group in own]
-            if settings.sequence_weight:
-                groups = roller.roll(batch, settings.group_size, settings.temperature, seeds, "alone")
-                for group, text, found in zip(groups, taught, judged, strict=True):
-                    agreed = [
-                        agreement(group.row, each.reply, text.rollouts[0].reply, judge) for each in group.rollouts
-                    ]
-                    gains = group_advantages(agreed, standardise=False)
-                    found += zip(map(group.written, group.rollouts), gains, strict=True)
-                    rewards += agreed
-        return [[*map(_Drawn, batch, followed, judged)]], averaged(
-            [{"reward": reward, "unscored": reward is None} for reward in rewards]
-        )
+            read = roller.roll(batch, sound="typed")
+        if settings.objective != "cord":
+            return [[_Drawn(group.row, group.written(group.rollouts[0]), []) for group in read]], {}
+        drawn, rewards = [_Drawn(row, [], []) for row in batch], []
+        if settings.token_weight:
+            own = roller.roll(batch, 1, settings.token_temperature, [~seed for seed in seeds], "alone")
+            drawn = [_Drawn(group.row, group.written(group.rollouts[0]), []) for group in own]
+        if settings.sequence_weight:
+            groups = roller.roll(batch, settings.group_size, settings.temperature, seeds, "alone")
+            for group, text, each in zip(groups, read, drawn, strict=True):
+                agreed = [agreement(group.row, one.reply, text.rollouts[0].reply, judge) for one in group.rollouts]
+                each.judged.extend(_with_advantages(group, agreed))
+                rewards += agreed
+        return [drawn], averaged([{"reward": reward, "unscored": reward is None} for reward in rewards])
 
     def loss(model: nn.Module, batch: list[_Drawn]) -> dict[str, Tensor]:
         (drawn,) = batch
-        replies = [drawn.followed, *(tokens for tokens, gain in drawn.judged if gain)]
         with torch.no_grad(), as_teacher():
-            (read,) = _states(network, prompts.typed(drawn.row), replies[:1])
+            (read,) = _states(network, prompts.typed(drawn.row), [drawn.followed])
+        judged = [token for tokens, _ in drawn.judged for token in tokens]
+        replies = [drawn.followed, *(tokens for tokens, _ in drawn.judged)]
         heard, *others = _states(model, prompts.heard(drawn.row), replies)
-
-        def log_prob(states: Tensor, tokens: list[int]) -> Tensor:
-            return divergence.log_probs(head, states, torch.tensor(tokens, device=states.device).long()).sum()
-
         if settings.objective == "sft":
-            return {"loss": -log_prob(heard, drawn.followed)}
+            return {"loss": -divergence.log_probs(head, heard, drawn.followed).sum()}
         apart = divergence.divergences(head, heard, read, reverse=settings.objective == "cord")
         if settings.objective == "forward-kl":
             return {"loss": apart.sum()}
         by_token = (divergence.token_weights(apart, settings.top_k, settings.alpha, settings.beta) * apart).sum()
-        gains = (gain for _, gain in drawn.judged if gain)
-        terms = (-gain * log_prob(*reply) for gain, *reply in zip(gains, others, replies[1:], strict=True))
-        by_sequence = sum(terms, by_token.new_zeros(())) / settings.group_size
+        gains = apart.new_tensor([gain for _, gains in drawn.judged for gain in gains])
+        likely = divergence.log_probs(head, torch.cat([heard[:0], *others]), judged)
+        by_sequence = -(gains * likely).sum() / settings.group_size
         total = settings.token_weight * by_token + settings.sequence_weight * by_sequence
         return {"loss": total, "token_loss": by_token, "sequence_loss": by_sequence}
 
@@ -118,6 +108,13 @@ def distil(
 
     one_by_one, export = settings.model_copy(update={"micro_batch_size": 1}), exporter(run, network, "train")
     fit(run, network, rows, loss, evaluate=evaluate, export=export, explore=explore, settings=one_by_one)
+
+
+def _with_advantages(group: Group, rewards: Sequence[float | None]) -> Iterator[tuple[list[int], list[float]]]:
+    """The replies that have one. A token that the writer filled in gets none."""
+    for rollout, gain in zip(group.rollouts, group_advantages(rewards, standardise=False), strict=True):
+        if gain:
+            yield group.written(rollout), [gain * chosen for chosen in group.chosen(rollout)]
 
 
 def _states(model: nn.Module, prompt: Sequence[Token], replies: list[list[int]]) -> tuple[Tensor, ...]:

@@ -54,6 +54,7 @@ SIZES: dict[Size, Settings] = {
         precision="bf16",
         checkpoint_every=50,
         max_tokens=24,
+        top_k=3,
         takes=4,
     ),
     "paper": Settings(

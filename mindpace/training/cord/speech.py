@@ -28,6 +28,8 @@ def check(row: Row) -> None:
     question = (asked(row) or row.dialogue)[-1]
     if question.role != "user" or not (words := speakable(question.content).split()):
         raise MindpaceError("the row must end in a question whose words are given, even if it has audio")
+    if any(turn.audio and not turn.content.strip() for turn in asked(row)):
+        raise MindpaceError("a turn with audio needs its words as `content`, or there is no text to learn from")
     if not question.audio and len(words) > MOST_WORDS:
         raise MindpaceError(f"the question has {len(words)} spoken words, and at most {MOST_WORDS} can be heard")
 
@@ -37,8 +39,9 @@ def spoken(rows: Sequence[Row], folder: Path, takes: int, seed: int) -> Iterator
     random = Random(f"speech {seed}")
     for row in track(rows, "Speaking", console=Console(stderr=True)):
         *before, question = (*row.messages[: row.instructions is not None], *asked(row))
+        bare = row.model_copy(update={"messages": (*before, question), "rejected": None})
         if question.audio:
-            yield row.model_copy(update={"messages": (*before, question)})
+            yield bare
             continue
         voices = TEST_VOICES if row.split == "test" else KNOWN_VOICES
         first = random.randrange(len(voices))
@@ -46,7 +49,7 @@ def spoken(rows: Sequence[Row], folder: Path, takes: int, seed: int) -> Iterator
             voice = voices[(first + take) % len(voices)]
             file = _record(folder, voice, speakable(question.content), random.uniform(*PACES), random.uniform(*SHIFTS))
             messages = (*before, question.model_copy(update={"audio": file}))
-            yield row.model_copy(update={"id": row.id and f"{row.id}-{take}", "speaker": voice, "messages": messages})
+            yield bare.model_copy(update={"id": row.id and f"{row.id}-{take}", "speaker": voice, "messages": messages})
 
 
 def _record(folder: Path, voice: str, text: str, pace: float, shift: float) -> Path:

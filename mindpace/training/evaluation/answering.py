@@ -37,7 +37,7 @@ from mindpace.training.evaluation.gap import reverse_kl
 from mindpace.training.evaluation.questions import asked
 from mindpace.training.evaluation.reopened import Reopened
 from mindpace.training.evaluation.scoring import Reply
-from mindpace.training.rows import Row
+from mindpace.training.rows import Row, Turn
 
 REPLY_TOKENS = 256
 NOISE_LEVEL = 0.05  # About that of speech, and the same for every clip, so that it tells nothing of their loudness.
@@ -63,6 +63,17 @@ def transcribe(recogniser: Recogniser, audio: Samples) -> str:
     utterance = Utterance()
     utterance.append(audio)
     return asyncio.run(utterance.transcribe(recognise)).text
+
+
+def transcribed(row: Row, recogniser: Recogniser) -> Row:
+    """With the words that serving would give the model, where a caller's recording has none."""
+
+    def worded(turn: Turn) -> Turn:
+        if turn.role != "user" or turn.audio is None or turn.content.strip():
+            return turn
+        return turn.model_copy(update={"content": transcribe(recogniser, read_audio(turn.audio, RATE))})
+
+    return row.model_copy(update={"messages": tuple(map(worded, row.messages))})
 
 
 class Answerer:
@@ -154,7 +165,7 @@ class Answerer:
             return Message("", "user", words.strip() or SILENCE)
         audio = read_audio(file, RATE)
         if sound == "alone" and not words_only:
-            return self._heard(audio, "")
+            return replace(self._heard(audio, ""), text=ears.stand_in if (ears := self.brains.ears) else "")
         if sound == "noise":
             audio, words = np.random.default_rng(len(audio)).normal(0, NOISE_LEVEL, len(audio)).astype(np.float32), ""
         return self.hear(audio, words, words_only=words_only)

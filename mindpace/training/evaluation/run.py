@@ -57,7 +57,7 @@ def evaluate(
     with open_exam(data, out, split, limit, resume, judge) as exam:
         if analyses.ablate and not any(turn.audio for item in exam.items for turn in asked(item.row)):
             raise MindpaceError(f"--ablate needs rows with audio, and {data} has none")
-        if analyses.gap and (odd := next((item.row for item in exam.items if not _has_both(item.row)), None)):
+        if analyses.gap and (odd := next((item.row for item in exam.items if not _has_both(_worded(item))), None)):
             raise MindpaceError(f"--gap needs each row's audio with its words as `content`, and {odd.id!r} lacks one")
         weights, brains = find(config.model).digest(), load(config)
         if analyses.gap and not (brains.ears or config.sends_audio):
@@ -68,18 +68,18 @@ def evaluate(
         settings |= {"ablate": analyses.ablate, "budgets": list(analyses.budgets), "cues": list(analyses.cues)}
         settings["gap"] = analyses.gap
         answerer = Answerer(brains, config, max_tokens)
-        return exam.take(lambda item: analyse(answerer, item.row, think, analyses), settings, retry=True)
+        return exam.take(lambda item: analyse(answerer, item, think, analyses), settings, retry=True)
 
 
-def analyse(answerer: Answerer, row: Row, think: Mode, analyses: Analyses) -> tuple[Answered, dict[str, Answered]]:
+def analyse(answerer: Answerer, item: Item, think: Mode, analyses: Analyses) -> tuple[Answered, dict[str, Answered]]:
     """The plain reply, and those under each condition. A reply without a thought gets no cue."""
-    question = answerer.question(row, think)
+    question = answerer.question(row := item.row, think)
     plain, others = Answered(row, question.messages[-1].text, answerer.answer(question)), {}
     for sound in ABLATIONS if analyses.ablate else ():
         deaf = answerer.question(row, think, sound)
         others[f"audio: {sound}"] = Answered(row, deaf.messages[-1].text, answerer.answer(deaf))
     if analyses.gap:
-        read, heard = answerer.question(row, think, "typed"), answerer.question(row, think, "alone")
+        read, heard = answerer.question(_worded(item), think, "typed"), answerer.question(row, think, "alone")
         others[gap.TEXT], reply = replace(plain, reply=answerer.answer(read)), answerer.answer(heard)
         apart = () if answerer.brains.server or reply.failure else answerer.divergence(heard, read, reply)
         others[gap.AUDIO] = Answered(row, heard.messages[-1].text, reply, divergence=apart)
@@ -89,6 +89,15 @@ def analyse(answerer: Answerer, row: Row, think: Mode, analyses: Analyses) -> tu
     for cue in analyses.cues if plain.reply.thought.strip() else ():
         others[f"cue: {cue}"] = replace(plain, reply=answerer.reconsider(question, plain.reply.thought, cue))
     return plain, others
+
+
+def _worded(item: Item) -> Row:
+    """A published set keeps a recording's words beside its row."""
+    turns = [
+        turn.model_copy(update={"content": turn.content or item.wording}) if turn.audio else turn
+        for turn in item.row.messages
+    ]
+    return item.row.model_copy(update={"messages": tuple(turns)})
 
 
 def _has_both(row: Row) -> bool:

@@ -80,13 +80,13 @@ def read_items(files: Iterable[Path]) -> Iterator[Item]:
                             yield _parse(file, number, line)
 
 
-def check_items(files: Iterable[Path], check: Callable[[Item], None]) -> int:
+def check_items(files: Iterable[Path], check: Callable[[Item], None], *, any_size: bool = False) -> int:
     """Their number. Decodes all their audio, and lists the faults with file and line."""
     count, decoded = 0, lru_cache(REMEMBERED)(partial(check_audio, "audio"))
     with Faults() as faults:
         for file in files:
             with faults.at():
-                for number, line in numbered_lines(file):
+                for number, line in numbered_lines(file, any_size=any_size):
                     with faults.at(f"{file}:{number}"):
                         item = _parse(file, number, line)
                         for audio in filter(None, (turn.audio for turn in item.row.messages)):

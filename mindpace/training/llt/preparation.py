@@ -11,7 +11,9 @@ from typing import Literal, get_args
 import torch
 from pydantic import Field
 
+from mindpace.core.clock import RATE
 from mindpace.errors import MindpaceError
+from mindpace.formulation.ears import LONGEST_WITH_WORDS
 from mindpace.training.listening.reasoning import puzzle_of
 from mindpace.training.llt.authors import Author, Teachers, Truth, is_wrong, truth_of
 from mindpace.training.llt.describers import DescriptionSettings, Tools, describers
@@ -43,6 +45,8 @@ class Writing(Section):
     wrong_from: Literal["teacher", "model"] = "teacher"
     long_by: Literal["continuing", "rewriting"] = "continuing"
     must_cite_sound: bool = True
+    longest_speech: float = Field(LONGEST_WITH_WORDS / RATE, gt=0)
+    """The seconds that the model hears of a recording with words."""
 
 
 class Preparation:
@@ -83,7 +87,7 @@ class Preparation:
         while pending and self._file(pending[0]).exists():
             files = [self._file(pending.pop(0))]
         if len(pending) < len(self._stages):
-            check_items(files, self._check)  # A person may have edited it.
+            check_items(files, self._check, any_size=True)  # A person may have edited it.
         with ExitStack() as stack:
             steps = self._steps(stack, roller) if pending else {}
             for stage in pending:
@@ -133,6 +137,7 @@ class Preparation:
             known=lambda item: "" if teachers else _known(item),
             mistake=partial(_sampled, roller, memo) if settings.wrong_from == "model" else author.wrong,
             rewrite=teachers.rewritten if teachers and settings.long_by == "rewriting" else None,
+            longest_speech=settings.longest_speech,
         )
         each = (steps.describe, steps.right, steps.harder, steps.wrong, steps.lengthen)
         return dict(zip(PREPARING, each, strict=True))

@@ -81,6 +81,7 @@ SIZES: dict[Size, Settings] = {
         teacher=TeacherChoice(model="Qwen/Qwen3-Next-80B-A3B-Instruct"),
         thinker=TeacherChoice(model="Qwen/Qwen3-Next-80B-A3B-Thinking", think=True, max_tokens=4096),
         at_once=64,
+        longest_speech=30,
         description=DescriptionSettings(
             recogniser="openai/whisper-large-v3",
             word_timer="openai/whisper-large-v3",

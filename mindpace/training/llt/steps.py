@@ -1,5 +1,6 @@
 """What each stage of the preparation does with one item."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +30,7 @@ class Steps:
     mistake: Callable[[Item, Random], Turn]
     rewrite: Callable[[Item], Turn] | None = None
     """In place of continuations."""
+    longest_speech: float = math.inf
 
     def describe(self, item: Item, attempt: Attempts) -> list[Item]:
         """A recording without words gets its transcript, since serving would give the model one too."""
@@ -75,7 +77,10 @@ class Steps:
         clip = Clip(path, read_audio(path, RATE), words)
         if len(clip.audio) > LONGEST:
             raise Dropped(f"longer than {LONGEST // RATE} s", str(path))
-        return clip if words else replace(clip, words=self.transcribe(clip))
+        clip = clip if words else replace(clip, words=self.transcribe(clip))
+        if clip.words.strip() and len(clip.audio) > self.longest_speech * RATE:  # Or traces would cite what is unheard.
+            raise Dropped(f"speech longer than longest_speech, {self.longest_speech:g} s", str(path))
+        return clip
 
     def _random(self, item: Item, purpose: str) -> Random:
         return Random(f"{self.seed} {item.row.id} {purpose}")

@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from accelerate.utils import gather_object
+from pydantic import TypeAdapter
 from rich.console import Console
 from rich.progress import track
 
@@ -18,12 +22,16 @@ from mindpace.training.rewards.judge import Judge
 from mindpace.training.rewards.verdicts import read_grade
 from mindpace.training.rows import Row, Turn, read_rows, write_rows
 from mindpace.training.run import AnyRun
+from mindpace.training.teachers import Memo
 
 TRACES, COUNTS, KIND, VERSION = "traces.jsonl", "counts.json", "distillation", 1
 PASSING_GRADE = 6
 QUESTIONS_AT_ONCE = 16
 
 Filter = Callable[[Group, Rollout], bool]
+Sifted = tuple[list[Row], int, dict[str, int]]
+"""A question's traces, its number of right samples, and what each filter left."""
+_SIFTED = TypeAdapter(list[tuple[int, Sifted]])
 
 
 @dataclass(frozen=True)
@@ -56,16 +64,28 @@ def filters(thought_tokens: int, judge: Judge | None) -> dict[str, Filter]:
 def distil(
     run: AnyRun, folder: Path, roller: Roller, rows: Sequence[Row], keep: Mapping[str, Filter], seed: int
 ) -> Distilled:
-    """What a finished pass left in `folder` is used again."""
+    """What an earlier pass left in `folder` is used again."""
     accelerator, settings = run.accelerator, run.settings
     if not (folder / COUNTS).exists():
         mine = list(enumerate(rows))[accelerator.process_index :: accelerator.num_processes]
         starts = track(range(0, len(mine), QUESTIONS_AT_ONCE), "Sampling", console=Console(stderr=True))
+
+        def sample(batch: Sequence[tuple[int, Row]]) -> list[Any]:
+            places, questions = zip(*batch, strict=True)
+            groups = roller.roll(
+                questions, settings.group_size, settings.temperature, [seed + place for place in places]
+            )
+            return list(
+                _SIFTED.dump_python(
+                    [(at, _sift(each, keep)) for at, each in zip(places, groups, strict=True)], mode="json"
+                )
+            )
+
         found = []
-        for start in starts:
-            places, batch = zip(*mine[start : start + QUESTIONS_AT_ONCE], strict=True)
-            groups = roller.roll(batch, settings.group_size, settings.temperature, [seed + place for place in places])
-            found += [(place, _sift(group, keep)) for place, group in zip(places, groups, strict=True)]
+        folder.mkdir(parents=True, exist_ok=True)
+        with closing(Memo(folder / f"sampled-{accelerator.process_index}.sqlite")) as memo:
+            for batch in (mine[start : start + QUESTIONS_AT_ONCE] for start in starts):
+                found += _SIFTED.validate_python(memo.recall((seed, batch), partial(sample, batch)))
         sifted = [each for _, each in sorted(gather_object(found), key=lambda each: each[0])]
         if accelerator.is_main_process:
             _write(folder, sifted)
@@ -75,7 +95,7 @@ def distil(
     return Distilled(read_rows(folder / TRACES) if counts["kept"]["distinct"] else [], counts["solved"])
 
 
-def _sift(group: Group, keep: Mapping[str, Filter]) -> tuple[list[Row], int, dict[str, int]]:
+def _sift(group: Group, keep: Mapping[str, Filter]) -> Sifted:
     left, counts = group.rollouts, {"sampled": len(group.rollouts)}
     for name, passes in keep.items():
         left = [rollout for rollout in left if passes(group, rollout)]
@@ -87,7 +107,7 @@ def _sift(group: Group, keep: Mapping[str, Filter]) -> tuple[list[Row], int, dic
     return traces, sum(bool(is_right(row, each.reply)) for each in group.rollouts), counts | {"distinct": len(traces)}
 
 
-def _write(folder: Path, sifted: Sequence[tuple[list[Row], int, dict[str, int]]]) -> None:
+def _write(folder: Path, sifted: Sequence[Sifted]) -> None:
     kept: Counter[str] = Counter()
     for _, _, counts in sifted:
         kept.update(counts)

@@ -12,6 +12,7 @@ from mindpace.errors import MindpaceError
 from mindpace.formulation.checkpoint import DEFAULT_MODEL, SHIPPED, Lora
 from mindpace.measures import Estimate, proportion
 from mindpace.training.brain import listen, starting_network
+from mindpace.training.evaluation.answering import transcribed
 from mindpace.training.evaluation.scoring import is_right
 from mindpace.training.evaluation.thoughts import cites_sound
 from mindpace.training.joint import JointSettings, tune_jointly
@@ -79,7 +80,7 @@ SIZES: dict[Size, Settings] = {
         steps=6,
         learning_rate=1e-4,
         updates=2,
-        max_tokens=16,
+        max_tokens=32,
         log_every=1,
         scenes=400,
         problems=200,
@@ -127,6 +128,7 @@ def train(run: Run[Settings]) -> None:
         read_rows(run.data, check=partial(check_length, network))
     listen(network)
     roller = roller_for(network, settings, voice=None)
+    spoken, checks = ([transcribed(row, roller.brains.recogniser) for row in each] for each in (spoken, checks))
     text, worked_checks = _worked(written), _worked(checks)
 
     with settings.judge.open(run.device.type) if settings.judge.named else nullcontext() as judge:

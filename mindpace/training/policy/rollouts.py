@@ -25,7 +25,7 @@ from mindpace.runtime.speaker import Spoken
 from mindpace.training.evaluation import scoring
 from mindpace.training.evaluation.answering import Answerer, Sound
 from mindpace.training.latency.model import Work
-from mindpace.training.packing import Tree
+from mindpace.training.packing import Lesson, Tree
 from mindpace.training.policy.sampler import Draw, Sampler
 from mindpace.training.policy.shared_cache import Share, SharedCache
 from mindpace.training.rows import Row
@@ -61,6 +61,12 @@ class Group:
         """All that follows the prompt in its last decode, with the tokens that the writer filled in."""
         first, last = rollout.draws[0], rollout.draws[-1]
         return cast(list[int], [*self.tree.path(last.node)[len(self.tree.path(first.node)) :], last.token])
+
+    def chosen(self, rollout: Rollout) -> list[bool]:
+        """For each token of `written`, whether the policy drew it."""
+        drawn = {(draw.node, draw.token) for draw in rollout.draws}
+        lesson = Lesson(self.tree.path(rollout.draws[0].node), self.written(rollout))
+        return [step in drawn for step in self.tree.teach(lesson)]
 
 
 class Roller:

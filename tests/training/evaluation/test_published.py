@@ -227,6 +227,7 @@ def test_rules(rule, expected, right, wrong):
 @given(st.text(), st.integers(-(10**11), 10**11))
 def test_a_final_answer_is_found_after_any_text(before, number):
     assert rules.final_number(f"{before} The answer is {number:,}. That took 2 steps.") == number
+    assert rules.final_number(f"#### Step 2\nShe has {number}. The answer is above.") == number
 
 
 @pytest.mark.parametrize(

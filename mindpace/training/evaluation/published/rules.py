@@ -7,7 +7,7 @@ from collections.abc import Sequence
 LETTERS = "ABCD"
 
 _TAGGED = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL)
-_FINAL = re.compile(r"[Tt]he answer is|####")
+_FINAL = re.compile(r"[Tt]he answer is")
 _NUMBER = re.compile(r"(-?\d+(?:\.\d+)?)(?:/(0*[1-9]\d*))?")
 
 _STATED = r"(?i:\b(?:answer|option|choice)(?: is| would be| should be|:)[:\s]*)"
@@ -44,9 +44,9 @@ def states_number(answer: float, text: str) -> bool:
 
 def final_number(text: str) -> float | None:
     """The first number after the last "the answer is", or else the last number. Only digits count."""
-    *before, rest = _FINAL.split(text.replace(",", ""))
-    found = [float(over) / float(under or 1) for over, under in _NUMBER.findall(rest)]
-    return found[0 if before else -1] if found else None
+    *before, rest = _FINAL.split(text := text.replace(",", ""))
+    found = (_NUMBER.findall(rest)[:1] if before else []) or _NUMBER.findall(text)[-1:]
+    return next((float(over) / float(under or 1) for over, under in found), None)
 
 
 def names_option(answer: str, text: str) -> bool:

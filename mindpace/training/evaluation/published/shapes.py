@@ -128,7 +128,8 @@ class SpokenMqa(Shape):
         return _named_in(file, SPLITS) or cls.name
 
     def item(self, audio: Path, part: str) -> Item:
-        number = rules.final_number("".join(self.answer[:1]) if isinstance(self.answer, list) else self.answer)
+        reference = "".join(self.answer[:1]) if isinstance(self.answer, list) else self.answer
+        number = rules.final_number(reference.rpartition("####")[2])
         if number is None:
             raise MindpaceError("answer.text: it holds no number")
         row = self._row(part, audio, self.instruction or "", answer=f"{number:.15g}")
