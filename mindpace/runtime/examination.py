@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Generator, Sequence
-from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
@@ -48,10 +47,10 @@ def prepared(audio: Samples, seconds: float) -> Samples:
 
 
 def examine(detector: FakeDetector, speech: Detector, audio: Samples) -> Generator[None, None, Report]:
-    """It yields between passes."""
-    count = math.ceil(len(audio) / (detector.card.seconds * RATE))
-    windows = []
-    for start, end in pairwise(np.linspace(0, len(audio), count + 1, dtype=int).tolist()):
+    """Windows overlap as far as is needed for the last to be whole. It yields between passes."""
+    width, windows = round(detector.card.seconds * RATE), []
+    for start in np.linspace(0, max(0, len(audio) - width), math.ceil(len(audio) / width), dtype=int).tolist():
+        end = min(start + width, len(audio))
         opinion = yield from _judge(detector, speech, audio[start:end])
         windows.append(Window(start=round(start / RATE, 2), end=round(end / RATE, 2), **dict(opinion)))
     return summed_up(windows)

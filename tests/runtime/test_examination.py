@@ -77,7 +77,7 @@ def test_an_unreadable_file_is_named_and_the_rest_are_scored(tmp_path, monkeypat
     shown, listed = (CliRunner().invoke(app, [*arguments, *flags]) for flags in ([], ["--json"]))
     assert shown.exit_code == listed.exit_code == 1
     assert "notes.wav: it is damaged" in shown.stderr
-    for part in ("call?.flac: fake, score", "2.5 to 5.0 s: fake", "unseen generators: 30%", "generators: not measured"):
+    for part in ("call?.flac: fake, score", "2.0 to 5.0 s: fake", "unseen generators: 30%", "generators: not measured"):
         assert part in shown.stdout
     unread, scored = map(json.loads, listed.stdout.splitlines())
     assert "verdict" not in unread
