@@ -26,7 +26,8 @@ class Card(BaseModel):
     bias: float
     data: str
     clips: int
-    speakers: int
+    speakers: int | None
+    """None if the files did not tell them apart, so that the errors may be those on known voices."""
     generators: tuple[str, ...]
     seen_error: Estimate | None
     unseen_error: Estimate | None

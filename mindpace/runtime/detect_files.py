@@ -53,10 +53,11 @@ def _about(card: Card) -> list[str]:
         return f"{estimate.value:.0%} (95% interval: {estimate.low:.0%} to {estimate.high:.0%})"
 
     fakes = ", ".join(card.generators) or "unnamed generators"
+    speakers = "speakers who may also be in its test" if card.speakers is None else f"{card.speakers} real speakers"
     return [
-        f"Trained on {card.data}: {card.clips} clips, {card.speakers} real speakers, and fakes from {fakes}.",
-        f"Its error on those generators: {error(card.seen_error)}.",
-        f"Its error on unseen generators: {error(card.unseen_error)}. A guess errs 50%.",
+        f"Trained on {card.data}: {card.clips} clips, {speakers}, and fakes from {fakes}.",
+        f"Its score's error on those generators: {error(card.seen_error)}.",
+        f"Its score's error on unseen generators: {error(card.unseen_error)}. A guess errs 50%.",
     ]
 
 

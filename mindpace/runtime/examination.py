@@ -61,18 +61,19 @@ def summed_up(windows: Sequence[Window]) -> Report:
     spoken = [window for window in windows if window.reasoning != NO_SPEECH]
     fakes, clean = ([window for window in spoken if window.verdict == verdict] for verdict in (FAKE, NO_SIGN))
     scores = [window.score for window in spoken if window.score is not None]
+    score = round(fmean(scores), 3) if scores else None
+    doubted = sum(window.verdict == FAKE or (window.score or 0) > 0.5 for window in spoken)
     if not spoken:
         verdict, reasoning = UNKNOWN, NO_SPEECH
-    elif 2 * len(fakes) > len(spoken):
+    elif 2 * len(fakes) > len(spoken) and (score is None or score > 0.5):
         verdict, reasoning = FAKE, max(fakes, key=lambda window: window.score or 0).reasoning
-    elif fakes:
-        verdict, reasoning = UNKNOWN, f"Of {len(spoken)} windows with speech, {len(fakes)} seemed fake."
+    elif doubted and (fakes or clean):
+        verdict, reasoning = UNKNOWN, f"Of {len(spoken)} windows with speech, {doubted} seemed fake."
     elif 2 * len(clean) > len(spoken):
         verdict, reasoning = NO_SIGN, clean[0].reasoning
     else:
         verdict, reasoning = UNKNOWN, next(window.reasoning for window in spoken if window.verdict == UNKNOWN)
     cues = tuple(cue for cue in CUES if any(cue in window.cues for window in fakes))
-    score = round(fmean(scores), 3) if scores else None
     return Report(verdict=verdict, score=score, cues=cues, reasoning=reasoning, windows=tuple(windows))
 
 
@@ -80,9 +81,9 @@ def _judge(detector: FakeDetector, speech: Detector, audio: Samples) -> Generato
     if (yield from _seconds_of_speech(speech, levelled(audio))) < LEAST_SPEECH:
         return Opinion(verdict=UNKNOWN, reasoning=NO_SPEECH)
     score, finding = yield from detector.examine(prepared(audio, detector.card.seconds))
-    if finding is None or not math.isfinite(score):
-        return Opinion(verdict=UNKNOWN, reasoning="The model's output was not well formed.")
-    chance = round(detector.card.chance_of_fake(score), 3)
+    chance = round(detector.card.chance_of_fake(score), 3) if math.isfinite(score) else None
+    if finding is None or chance is None:
+        return Opinion(verdict=UNKNOWN, score=chance, reasoning="The model's output was not well formed.")
     if not (chance > 0.5 if finding.fake else chance < 0.5):
         return Opinion(verdict=UNKNOWN, score=chance, reasoning="The model's score does not bear out its reasoning.")
     verdict = FAKE if finding.fake else NO_SIGN

@@ -88,7 +88,7 @@ class Responder:
             self._turns += 1
             words = {"transcript": turn and turn.text, "reply": events.item.text}
             record = TurnRecord(time=datetime.now(UTC), call_id=call.id, turn=self._turns, **measures, **words)
-            call.screening.complete(record, turn, self._record)
+            call.screening.complete(record, context, self._record)
             self.prefill(trim=True)
             if self._owed:
                 self.answer()

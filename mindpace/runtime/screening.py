@@ -3,7 +3,8 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import cast
 from weakref import WeakKeyDictionary
 
@@ -12,7 +13,7 @@ from mindpace.core.conversation import Item
 from mindpace.core.record import Detection, TurnRecord
 from mindpace.runtime import failures
 from mindpace.runtime.engine import Finished
-from mindpace.runtime.examination import UNKNOWN, Report, examine
+from mindpace.runtime.examination import FAKE, UNKNOWN, Report, examine
 from mindpace.runtime.slot import Slot
 
 PATIENCE = 60.0  # Seconds. As a deadline it is later than any other work's.
@@ -32,7 +33,7 @@ class Screening:
         self._announce = announce
         self._checks: WeakKeyDictionary[Item, Check] = WeakKeyDictionary()
         self._running: set[Check] = set()
-        self._held: deque[tuple[TurnRecord, Check | None, Callable[[TurnRecord], None]]] = deque()
+        self._held: deque[tuple[TurnRecord, list[Check], Callable[[TurnRecord], None]]] = deque()
 
     def begin(self, item: Item, audio: Callable[[], Samples]) -> None:
         if self._slot.brains.fake_detector:
@@ -41,9 +42,10 @@ class Screening:
             self._running.add(check)
             check.add_done_callback(self._finished)
 
-    def complete(self, record: TurnRecord, turn: Item | None, sink: Callable[[TurnRecord], None]) -> None:
-        """The record waits for its turn's check, and for those before it."""
-        self._held.append((record, self._checks.get(turn) if turn else None, sink))
+    def complete(self, record: TurnRecord, context: Sequence[Item], sink: Callable[[TurnRecord], None]) -> None:
+        """The record waits for the checks of the turns that it answers, and for the records before it."""
+        answered = takewhile(lambda item: item.role != "assistant", reversed(context))
+        self._held.append((record, [self._checks[item] for item in answered if item in self._checks], sink))
         self._release(MOST_HELD)
 
     def close(self) -> None:
@@ -77,10 +79,11 @@ class Screening:
 
     def _release(self, most: int) -> None:
         while self._held:
-            record, check, sink = self._held[0]
-            if check and not check.done() and len(self._held) <= most:
+            record, checks, sink = self._held[0]
+            if not all(check.done() for check in checks) and len(self._held) <= most:
                 return
             self._held.popleft()
-            if check and check.done() and not check.cancelled():
-                record.detection = Detection(**check.result().model_dump(include={*Detection.model_fields}))
+            if reports := [check.result() for check in checks if check.done() and not check.cancelled()]:
+                worst = max(reports, key=lambda report: (report.verdict == FAKE, report.score or 0))
+                record.detection = Detection(**worst.model_dump(include={*Detection.model_fields}))
             sink(record)

@@ -6,6 +6,8 @@ LINGER_SECONDS = 5
 
 
 class BoundedWebSocket(WebSocketsSansIOProtocol):
+    _owed_pong = b""
+
     async def run_asgi(self) -> None:
         await super().run_asgi()
         if not self.disconnected:  # Closing waits, for ever, until the client has read what is left.
@@ -15,7 +17,14 @@ class BoundedWebSocket(WebSocketsSansIOProtocol):
         if self.writable.is_set():
             super().handle_ping()
         else:
-            self.conn.data_to_send()  # Drops the pong, which would join a queue that has no bound.
+            # The queue has no bound, and the latest pong stands for those before it.
+            self._owed_pong = b"".join(self.conn.data_to_send()) or self._owed_pong
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        pong, self._owed_pong = self._owed_pong, b""
+        if pong and not self.close_sent:
+            self.transport.write(pong)
 
     def _let_go(self) -> None:
         if not self.disconnected:

@@ -18,20 +18,20 @@ SPEECH = tones("hello where is the station " * 3, 16_000)
 
 
 @pytest.mark.parametrize(
-    ("output", "labels_fake", "verdict", "has_score"),
+    ("output", "labels_fake", "verdict"),
     [
-        (scripted.FAKE, True, FAKE, True),
-        (scripted.REAL, False, NO_SIGN, True),
-        (scripted.REAL, True, UNKNOWN, True),
-        ("Fake, surely.", True, UNKNOWN, False),
-        (scripted.FAKE.replace("flat", "flat" * 30), True, UNKNOWN, False),
+        (scripted.FAKE, True, FAKE),
+        (scripted.REAL, False, NO_SIGN),
+        (scripted.REAL, True, UNKNOWN),
+        ("Fake, surely.", True, UNKNOWN),
+        (scripted.FAKE.replace("flat", "flat" * 30), True, UNKNOWN),
     ],
 )
-def test_a_verdict_needs_a_whole_output_that_the_score_bears_out(output, labels_fake, verdict, has_score):
+def test_a_verdict_needs_a_whole_output_that_the_score_bears_out(output, labels_fake, verdict):
     detector = scripted_detector(output, labels_fake=labels_fake)
     report = finish(examine(detector, Loudness(), SPEECH))
     assert (report.verdict, report.cues) == (verdict, ("low_style_variation",) * (verdict == FAKE))
-    assert (report.score > 0.5) == labels_fake if has_score else report.score is None
+    assert (report.score > 0.5) == labels_fake
     assert detector.model.open_caches == 0
 
 
@@ -66,6 +66,14 @@ def test_silence_music_and_noise_never_reach_the_model():
 )
 def test_windows_are_summed_up_with_care(verdicts, whole):
     assert summed_up([Window(verdict=each, reasoning="", start=0, end=1) for each in verdicts]).verdict == whole
+
+
+@pytest.mark.parametrize(
+    "windows", [[(NO_SIGN, 0.4), (NO_SIGN, 0.4), (UNKNOWN, 0.99)], [(FAKE, 0.55), (FAKE, 0.55), (NO_SIGN, 0.01)]]
+)
+def test_a_file_gets_no_verdict_that_its_scores_contradict(windows):
+    given = [Window(verdict=verdict, score=score, reasoning="", start=0, end=1) for verdict, score in windows]
+    assert summed_up(given).verdict == UNKNOWN
 
 
 def test_an_unreadable_file_is_named_and_the_rest_are_scored(tmp_path, monkeypatch):

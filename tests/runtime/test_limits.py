@@ -118,7 +118,7 @@ async def test_a_client_that_stops_reading_loses_its_call_and_its_socket(server,
     assert said(await line.write("still there?")) == "Fine, thanks."
 
 
-async def test_a_client_that_lags_gets_every_event_but_no_pile_of_pongs(server):
+async def test_a_client_that_lags_gets_every_event_and_its_latest_pong(server):
     async with dial(server.url, sock=narrow_socket(server.url)) as slow:
         await stop_reading(slow, 250)
         await slow.start("hello", output_modalities=["text"], input=[])
@@ -129,8 +129,7 @@ async def test_a_client_that_lags_gets_every_event_but_no_pile_of_pongs(server):
         slow.socket.transport.resume_reading()
         await slow.response()
         await slow.response()
-        assert not pong.done()
-        await asyncio.wait_for(await slow.socket.ping(), PATIENCE)
+        await asyncio.wait_for(pong, PATIENCE)
     assert len(slow.of("conversation.item.retrieved")) == 250
 
 

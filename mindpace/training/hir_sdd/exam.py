@@ -62,14 +62,15 @@ class Exam:
         self._nuisances = cache(lambda sample: nuisances(read_audio(sample.audio, RATE)))
 
     def score(self, trial: Trial) -> list[Result]:
-        def classified(features: Callable[[Sample], object], penalty: float) -> list[float]:
-            train, tests = (np.array([*map(features, part)]) for part in (trial.train, trial.tests))
-            return [*fit_logistic(train, [not sample.fake for sample in trial.train], penalty)(tests)]
+        def classified(features: Callable[[Sample], object], known: list[Sample], penalty: float) -> list[float]:
+            train, tests = (np.array([*map(features, part)]) for part in (known, trial.tests))
+            return [*fit_logistic(train, [not sample.fake for sample in known], penalty)(tests)]
 
         scores = {
             MODEL: self._label_scores(trial.tests),
-            CLASSIFIER: classified(self._pooled, ENCODER_PENALTY),
-            NUISANCES: classified(self._nuisances, 1),
+            CLASSIFIER: classified(self._pooled, trial.train, ENCODER_PENALTY),
+            # Grounding scrambles them, which would hide a leak.
+            NUISANCES: classified(self._nuisances, [sample for sample in trial.train if not sample.change], 1),
         }
         strangers = frozenset({sample.generator for sample in trial.tests if sample.fake} - trial.generators)
         return [
@@ -124,10 +125,13 @@ def reasoning_figures(outputs: Sequence[Explained], name: str) -> Figures:
     measured: dict[str, tuple[metrics.Metric, Callable[[Explained], float | None]]] = {
         **{label: (metric, said) for label, metric in DECISIONS.items()},
         "well formed": (metrics.mean, lambda output: output.finding is not None),
-        "cue Jaccard": (metrics.mean, overlap),
-        "cue Jaccard on fakes": (metrics.mean, lambda output: overlap(output) if output.sample.fake else None),
-        "judge score": (metrics.mean, lambda output: output.grade and output.grade / TOP_GRADE),
     }
+    if any(output.sample.fake and output.sample.traces for output in outputs):  # Else naming no cue would be perfect.
+        measured |= {
+            "cue Jaccard": (metrics.mean, overlap),
+            "cue Jaccard on fakes": (metrics.mean, lambda output: overlap(output) if output.sample.fake else None),
+            "judge score": (metrics.mean, lambda output: output.grade and output.grade / TOP_GRADE),
+        }
     figures: Figures = {}
     for label, (metric, value_of) in measured.items():
         if known := [(output.sample, value) for output in outputs if (value := value_of(output)) is not None]:

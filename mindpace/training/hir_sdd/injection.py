@@ -10,6 +10,7 @@ from parselmouth import praat
 
 from mindpace.audio import Samples
 from mindpace.core.clock import RATE
+from mindpace.formulation.ears import blocks
 from mindpace.training.listening.takes import PITCH_RANGE, Manner, Take
 
 FLAT, HASTE = "low_style_variation", "too_fast"
@@ -40,7 +41,11 @@ def inject(
         held, speed, audio = remade, len(audio) / len(changed), changed
     starts = [start for word in words if RATE // 4 < (start := round(word / speed)) < len(audio) - FADE]
     pieces = np.split(audio, starts)
-    early = [at for at, start in enumerate(starts, 1) if start < length - 1.2 * RATE]  # The cue ends before the cut.
+    heard = blocks(length, brief=True)[-1].end  # A cue must end before the ears stop.
+    early = [at for at, start in enumerate(starts, 1) if start < heard - 1.2 * RATE]
+    fit = [
+        at for at in early if SHORTEST_REPEATED < len(pieces[at]) < min(LONGEST_REPEATED, (heard - starts[at - 1]) / 3)
+    ]
     if EVEN_PAUSES in cues and len(starts) >= 3 and early:
         gap = _silence(EVEN_SECONDS, random)
         pieces = [part for piece in pieces for part in (_faded(piece), gap)]
@@ -50,7 +55,7 @@ def inject(
         before, after = (_faded(np.concatenate(part)) for part in (pieces[:at], pieces[at:]))
         pieces = [before, _silence(ODD_SECONDS, random), after]
         held.add(ODD_PAUSE)
-    elif REPEAT in cues and (fit := [at for at in early if SHORTEST_REPEATED < len(pieces[at]) < LONGEST_REPEATED]):
+    elif REPEAT in cues and fit:
         at = random.choice(fit)
         pieces[at : at + 1] = [_faded(pieces[at])] * 3
         held.add(REPEAT)

@@ -28,6 +28,7 @@ from mindpace.training.listening.tasks import texts
 from mindpace.training.settings import Section
 
 SHORTEST, LONGEST = 3 * RATE // 2, 30 * RATE  # Of a recording that is used.
+CLEAN_LINES = 0.25  # The share of pairs that get no hiss, as the files that users check may have none.
 STAND_INS = ("ljspeech", "john")
 
 
@@ -132,8 +133,8 @@ def _pair(
     words = [word - start for word in fake.words]
     said, cues = injection.inject(fake.audio[start : start + needed], words, cues, length, random)
     clips = real[int(place * (len(real) - length)) :][:length], matching.with_noise(said, made.room, random)
-    line = random.getrandbits(32)
-    first, second = (prepared(matching.through_line(clip, line), seconds) for clip in clips)
+    line, clean = random.getrandbits(32), random.random() < CLEAN_LINES
+    first, second = (prepared(clip if clean else matching.through_line(clip, line), seconds) for clip in clips)
     return first, second, cues
 
 

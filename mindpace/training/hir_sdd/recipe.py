@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 
 from peft.tuners.lora import LoraLayer
@@ -92,6 +93,7 @@ SIZES: dict[Size, Settings] = {
         explained=1000,
     ),
 }
+SPARE_TOKENS = 24  # For the tags, and for the mention of a perturbation.
 LABEL_EVERY = 3  # So many clips to each that also repeats its hard label, from which the score comes.
 
 
@@ -104,6 +106,8 @@ def train(run: Run[Settings]) -> None:
     brief = network.ears.served().is_brief(words=True)
     seconds = min(settings.seconds, LONGEST_WITH_WORDS / RATE) if brief else settings.seconds
     samples = prepare(run, seconds)
+    if run.size != "tiny":
+        run = replace(run, settings=(settings := _with_room_for(samples, network, settings)))
     hearing = Hearing(run, network, samples)
     trials = plan(samples, settings.folds, settings.tests, run.seed, leave_out=settings.leave_out)
     main, *others = trials if hearing.adapter else trials[:1]
@@ -138,6 +142,20 @@ def _network(run: Run[Settings]) -> Network:
     network.add_ears(network.description.ears or run.settings.ears)
     listen(network)
     return network
+
+
+def _with_room_for(samples: Sequence[Sample], network: Network, settings: Settings) -> Settings:
+    """A thought that reaches its limit counts as malformed, so the limit must hold every trace that is taught."""
+    thoughts = {trace.thought for sample in samples for trace in sample.traces}
+    longest = max((len(network.chat.encode(thought)) + SPARE_TOKENS for thought in thoughts), default=0)
+    return settings.model_copy(update={"thought_tokens": max(settings.thought_tokens, longest)})
+
+
+def _speakers(samples: Sequence[Sample]) -> int | None:
+    """None where nearly every recording seems to have its own, as it does when names are only numbers."""
+    real = [sample for sample in samples if not sample.fake]
+    speakers, sources = {sample.speaker for sample in real}, {sample.source for sample in real}
+    return len(speakers) if len(speakers) < 0.8 * len(sources) else None
 
 
 def _explainable(samples: Sequence[Sample]) -> list[Sample]:
@@ -201,7 +219,7 @@ def _card(
         bias=bias,
         data=run.data.name if run.data else "no human speech at all, as a check of the installation",
         clips=len(untouched),
-        speakers=len({sample.speaker for sample in untouched if not sample.fake}) if run.data else 0,
+        speakers=_speakers(untouched) if run.data else 0,
         generators=tuple(sorted(main.generators - {""})),
         seen_error=exam.error_on(exam.SEEN, figures),
         unseen_error=exam.error_on(exam.UNSEEN, figures),

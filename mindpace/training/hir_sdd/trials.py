@@ -7,6 +7,9 @@ from random import Random
 
 from mindpace.training.hir_sdd.samples import Sample, has_both
 
+# Our voice was taught by Piper and sounds through the codec, so none of the three is new beside its kin.
+KIN = {"piper": {"rvq"}, "codec": {"rvq"}, "rvq": {"piper", "codec"}}
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -41,7 +44,7 @@ def plan(samples: Sequence[Sample], folds: int, tests: int, seed: int, *, leave_
 def _without(trial: Trial, generator: str, number: int) -> Trial:
     fakes = [sample for sample in trial.tests if sample.generator == generator]
     reals = [sample for sample in trial.tests if not sample.fake]
-    train = [sample for sample in trial.train if sample.generator != generator]
+    train = [sample for sample in trial.train if sample.generator not in {generator, *KIN.get(generator, ())}]
     tests = [*fakes, *Random(number).sample(reals, min(len(reals), len(fakes)))]
     return Trial(f"{trial.name}-without-{number}", train, tests, generator)
 

@@ -80,7 +80,7 @@ def test_the_paper_size_runs_on_a_tiny_omni_model_with_an_asvspoof_protocol(data
     card, figures = read_card(tmp_path / "run"), result(tmp_path / "run")
     assert (card.seconds, card.generators, card.seen_error) == (10, ("A01",), None)
     assert figures["unseen A17, hard label, EER"]["cases"] == 5
-    assert "reasoning, cue Jaccard on fakes" not in figures
+    assert not any("Jaccard" in name or "judge" in name for name in figures)
 
 
 def test_data_that_cannot_be_learnt_from_is_named_and_leaves_no_run(data, tmp_path):
@@ -106,3 +106,4 @@ def test_a_tiny_run_detects_without_torch_and_claims_nothing(tmp_path):
     line, has_torch = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).splitlines()
     report = json.loads(line)
     assert (report["verdict"], report["detector"]["speakers"], has_torch) == (UNKNOWN, 0, "False")
+    assert "not well formed" in report["reasoning"] and 0 <= report["score"] <= 1
