@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mindpace.codec.interface import Layout, State
 from mindpace.codec.kernels.reference import Reference, Timing
@@ -34,12 +35,13 @@ class Layer(nn.Module):
     """Maps [batch, steps, channels] to the same, `stride` times as long."""
 
     stride = 1
+    elu = False  # Whether an ELU follows. Applied here it is computed once, not for each tap and tile that reads it.
     tails: Sequence[list[int]] = ()  # The shapes of the state that it reads itself, for one slot.
     rings: Sequence[list[int]] = ()
 
 
 class Affine(nn.Module):
-    """A matrix [outputs, inputs] and its bias. A back end may store these matrices in lower precision."""
+    """A matrix [outputs, inputs] and its bias."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
@@ -63,9 +65,9 @@ class Upsample(Layer):
 class Conv(Layer):
     """With `reflect`, a stream starts from the mirror image of its first steps, as EnCodec's does, not from silence."""
 
-    def __init__(self, taps: Affine, inputs: int, dilation: int, elu: bool, reflect: bool) -> None:
+    def __init__(self, taps: Affine, inputs: int, dilation: int, elu_before: bool, reflect: bool) -> None:
         super().__init__()
-        self.taps, self.dilation, self.elu, self.reflect = taps, dilation, elu, reflect
+        self.taps, self.dilation, self.elu_before, self.reflect = taps, dilation, elu_before, reflect
         self.reach = (taps.weight.shape[1] // inputs - 1) * dilation
         self.tails = [[self.reach, inputs]]
 
@@ -74,7 +76,9 @@ class Conv(Layer):
         if self.reflect:
             mirrored = torch.cat([x[:, 1 : self.reach + 1], torch.zeros_like(tail)], dim=1)[:, : self.reach].flip(1)
             tail = torch.where(run.position[:, None, None] == 0, mirrored, tail)
-        y, tail = run.kernels.conv(x, tail, self.taps.weight, self.taps.bias, self.dilation, self.elu)
+        y, tail = run.kernels.conv(
+            x, tail, self.taps.weight, self.taps.bias, self.dilation, elu_before=self.elu_before, elu=self.elu
+        )
         run.tails.append(tail)
         return y
 
@@ -86,7 +90,7 @@ class TransposedConv(Layer):
         self.tails = [[1, taps.weight.shape[1] // 2]]
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
-        y, tail = run.kernels.transposed_conv(x, run.tail(), self.taps.weight, self.taps.bias, self.stride)
+        y, tail = run.kernels.transposed_conv(x, run.tail(), self.taps.weight, self.taps.bias, self.stride, self.elu)
         run.tails.append(tail)
         return y
 
@@ -95,15 +99,16 @@ class Residual(Layer):
     def __init__(self, narrow: Conv, widen: Affine, shortcut: Affine | None) -> None:
         super().__init__()
         self.narrow, self.widen, self.shortcut = narrow, widen, shortcut
+        narrow.elu = True
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         linear = run.kernels.linear
         skipped = x if self.shortcut is None else linear(x, self.shortcut.weight, self.shortcut.bias)
-        return linear(self.narrow(x, run), self.widen.weight, self.widen.bias, elu=True, residual=skipped)
+        return linear(self.narrow(x, run), self.widen.weight, self.widen.bias, residual=skipped, elu=self.elu)
 
 
 class Recurrent(Layer):
-    """EnCodec's LSTM. Every back end has its own, so it has no kernel here."""
+    """EnCodec's LSTM. Every back end has its own, so it has no kernel here. It and its memory are always in fp32."""
 
     def __init__(self, lstm: nn.LSTM) -> None:
         super().__init__()
@@ -111,9 +116,10 @@ class Recurrent(Layer):
         self.tails = [[2 * lstm.num_layers, lstm.hidden_size]]
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
-        y, memory = self.lstm(x.transpose(0, 1), run.tail().transpose(0, 1).contiguous().chunk(2))
+        y, memory = self.lstm(x.float().transpose(0, 1), run.tail().transpose(0, 1).contiguous().chunk(2))
         run.tails.append(torch.cat(memory).transpose(0, 1).contiguous())
-        return x.add(y.transpose(0, 1)).contiguous()
+        y = x + y.transpose(0, 1)
+        return (functional.elu(y) if self.elu else y).to(x.dtype).contiguous()
 
 
 class Block(nn.Module):
@@ -144,7 +150,9 @@ class Transformer(Layer):
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         capacity = run.rings()[0].shape[2]
-        timing = run.kernels.timing(run.position, run.frames, self.frame_steps, capacity, self.window, self.rates)
+        timing = run.kernels.timing(
+            run.position, run.frames, self.frame_steps, capacity, self.window, self.rates, x.dtype
+        )
         for block in self.blocks:
             x = block(x, run, timing)
         return x
@@ -170,10 +178,22 @@ class Decoder(nn.Module):
             rings=[shape for layer in stateful for shape in layer.rings],
         )
 
+    def halve(self) -> "Decoder":
+        """Weights, signals and state become fp16. Codebooks and rotary rates stay in fp32."""
+        for part in self.modules():
+            if isinstance(part, Affine | Upsample):
+                part.half()
+        return self
+
     def init_state(self, batch: int) -> State:
-        zeros = self.quantiser.entries.new_zeros
-        tails, rings = ([zeros(batch, *shape) for shape in kind] for kind in (self.layout.tails, self.layout.rings))
-        return State(zeros(batch, dtype=torch.int64), tails, rings)
+        zeros = self.projection.weight.new_zeros
+        tails = [
+            zeros(batch, *shape, dtype=torch.float32 if isinstance(layer, Recurrent) else None)
+            for layer in self.modules()
+            if isinstance(layer, Layer)
+            for shape in layer.tails
+        ]
+        return State(zeros(batch, dtype=torch.int64), tails, [zeros(batch, *shape) for shape in self.layout.rings])
 
     def forward(self, codes: Tensor, state: State, kernels: type[Reference] = Reference) -> tuple[Tensor, Pass]:
         """Codes [batch, codebooks, frames] -> audio [batch, samples], and what to keep. The state is only read."""

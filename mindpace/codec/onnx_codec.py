@@ -17,7 +17,7 @@ def exported(name: str, exact: bool = False) -> Path:
     precision = "fp32" if exact else "int8"
     return models.prepared(
         name,
-        f"codec-{precision}-4",
+        f"codec-{precision}-5",
         lambda target: models.convert(name, "mindpace.codec.export", name, target, precision),
     )
 

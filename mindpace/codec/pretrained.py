@@ -132,20 +132,20 @@ def _after_norm(weight: Tensor, norm: nn.LayerNorm) -> Affine:
 
 
 def _seanet(seanet: Published) -> list[Layer]:
-    """The convolutional stack of both codecs. An ELU stands before each convolution but the first, and joins it."""
+    """The convolutional stack of both codecs. An ELU between two layers joins the earlier one."""
     layers: list[Layer] = []
     for part in seanet.layers:
         if isinstance(part, nn.ELU):
-            continue
-        if hasattr(part, "lstm"):
+            layers[-1].elu = True
+        elif hasattr(part, "lstm"):
             layers.append(Recurrent(part.lstm))
         elif hasattr(part, "block"):
             shortcut = None if isinstance(part.shortcut, nn.Identity) else _taps(part.shortcut.conv)
-            layers.append(Residual(_conv(part.block[1], elu=True), _taps(part.block[3].conv), shortcut))
+            layers.append(Residual(_conv(part.block[1], elu_before=True), _taps(part.block[3].conv), shortcut))
         elif isinstance(part.conv, nn.ConvTranspose1d):
             layers.append(_transposed(part.conv))
         else:
-            layers.append(_conv(part, elu=bool(layers)))
+            layers.append(_conv(part, elu_before=False))
     return layers
 
 
@@ -153,8 +153,8 @@ def _taps(conv: Published) -> Affine:
     return Affine(conv.weight.transpose(1, 2).flatten(1), conv.bias.detach())
 
 
-def _conv(part: Published, elu: bool) -> Conv:
-    return Conv(_taps(part.conv), part.conv.in_channels, part.conv.dilation[0], elu, part.pad_mode == "reflect")
+def _conv(part: Published, elu_before: bool) -> Conv:
+    return Conv(_taps(part.conv), part.conv.in_channels, part.conv.dilation[0], elu_before, part.pad_mode == "reflect")
 
 
 def _transposed(conv: Published) -> TransposedConv:

@@ -12,7 +12,7 @@ from torch import Tensor
 from mindpace.codec.graphs import GraphedStep, Step
 from mindpace.codec.interface import Codes, Dimensions, Floats, Layout, State
 from mindpace.codec.kernels.reference import FULL_SCALE, Reference
-from mindpace.codec.network import Affine, Decoder
+from mindpace.codec.network import Decoder
 from mindpace.errors import MindpaceError
 
 WARM_FRAMES = 16  # Serving records the graphs for calls up to this long at start-up.
@@ -42,13 +42,10 @@ def triton_device() -> str:
 
 
 def on_triton(name: str, decoder: Decoder, exact: bool) -> "TorchBacked":
-    """Takes over the decoder: unless `exact`, its matrices become fp16. Signals and sums stay in fp32."""
+    """Takes over the decoder: unless `exact`, it becomes fp16. The kernels' sums stay in fp32."""
     from mindpace.codec.kernels.fused import Fused
 
-    for part in decoder.modules():
-        if isinstance(part, Affine) and not exact:
-            part.weight = torch.nn.Buffer(part.weight.half())
-    return TorchBacked(name, decoder, Fused, graphs=decoder.chain_of.is_cuda)
+    return TorchBacked(name, decoder if exact else decoder.halve(), Fused, graphs=decoder.chain_of.is_cuda)
 
 
 class Codec(Dimensions, ABC):
@@ -128,6 +125,8 @@ class TorchBacked(Codec):
     def _step(self, codes: Tensor, state: State, active: Tensor, pcm: bool) -> Tensor:
         if not isinstance(state.position, Tensor) or state.position.device != self.device:
             raise MindpaceError("this state belongs to another back end")
+        if state.tails[0].dtype != self.decoder.projection.weight.dtype:
+            raise MindpaceError("this state belongs to a codec of another precision")
         return self.step(codes, state, active, pcm)
 
     def _quantise(self, latents: Tensor, codebooks: int) -> Tensor:

@@ -1,18 +1,21 @@
 """Graphs bind memory and callers own states: these tests hold the two together. Those on real graphs need a GPU."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
+import mindpace.codec
 from mindpace.benchmarks.codec import gpu
 from mindpace.benchmarks.codec.trials import random_codes, snr_db
 from mindpace.codec.graphs import GraphedStep
 from mindpace.codec.kernels.reference import Reference
 from mindpace.codec.pretrained import streaming_decoder, whole_clip
 from mindpace.codec.random_weights import random_model
-from mindpace.codec.tensor_codec import OnArrays, TorchBacked, on_triton
+from mindpace.codec.tensor_codec import TorchBacked, on_triton
 from tests.codec.tiny import streamed, tiny_encodec, tiny_mimi
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -55,8 +58,9 @@ def test_callers_take_turns_on_the_same_graphs(real):
 
 def test_the_gpu_benchmark_compares_the_same_audio(device):
     trials = gpu.measure(tiny_encodec(), steps=1, device=device, batches=[2], fill=1)
-    assert [(trial.group, len(trial.times_ms)) for trial in trials] == [("Batch 2", 1)] * 4
-    assert {trial.name for trial in trials if 30 < trial.snr_db < 90} == {"triton, fp16"}
+    assert [(trial.group, len(trial.times_ms)) for trial in trials] == [("Batch 2", 1)] * 5 + [("Served", 1)] * 4
+    trials = trials[:5]
+    assert {trial.name for trial in trials if 30 < trial.snr_db < 90} == {"reference, fp16, graph", "triton, fp16"}
     assert min(trial.snr_db for trial in trials) > 30
 
 
@@ -68,7 +72,23 @@ def test_full_size_graphs_equal_transformers_beyond_the_window(kind, exact):
     codec = on_triton("", streaming_decoder(model).cuda(), exact)
     codes = random_codes(codec.layout, 3, 140)
     audio, whole = streamed(codec, codes, [7, *[1] * 100, 33]), whole_clip(model, codes)
-    assert snr_db(audio, whole) > 30
+    assert snr_db(audio, whole) > 50
     assert not exact or (audio - whole).abs().max() < 1e-4
-    arrays = OnArrays(codec)
-    assert snr_db(torch.from_numpy(arrays.decode(codes[0].numpy(), arrays.init_state())[0]), whole[0, 0]) > 30
+
+
+@needs_gpu
+def test_a_server_takes_turns_between_two_replies(tmp_path):
+    pytest.importorskip("mindpace.models")
+    model = random_model("mimi")
+    model.save_pretrained(tmp_path)
+    codec = mindpace.codec.load_for_arrays(str(tmp_path), "cuda")
+    latents = np.random.default_rng(0).standard_normal((2, 32, codec.latent_width), np.float32)
+    codes = np.stack([codec.quantise(each) for each in latents])
+    assert (codes == streaming_decoder(model).quantiser(torch.from_numpy(latents)).numpy()).mean() > 0.99
+    states = [codec.init_state() for _ in codes]
+    with ThreadPoolExecutor(1) as engine:  # Not the thread that recorded the graphs.
+        pieces = [
+            np.stack([audio for audio, _ in engine.map(codec.decode, piece, states)])
+            for piece in np.split(codes, [1, 4, 14], axis=2)
+        ]
+    assert snr_db(torch.from_numpy(np.hstack(pieces)), whole_clip(model, torch.from_numpy(codes))[:, 0]) > 50

@@ -6,7 +6,8 @@ import torch
 
 import mindpace.codec
 from mindpace.benchmarks.codec.trials import snr_db
-from mindpace.codec.pretrained import read, whole_clip
+from mindpace.codec.pretrained import read, streaming_decoder, whole_clip
+from mindpace.codec.tensor_codec import TorchBacked
 from tests.codec.tiny import streamed
 
 pytestmark = pytest.mark.models
@@ -52,6 +53,11 @@ def test_the_reference_streams_what_transformers_decodes(reference, speech, code
 
 def test_int8_keeps_30_db(codes, whole):
     assert snr_db(streamed(mindpace.codec.load("mimi", "cpu"), codes, CHUNKS), whole) > 30
+
+
+def test_fp16_keeps_30_db(codes, whole):
+    halved = TorchBacked("", streaming_decoder(read("mimi")).halve())
+    assert snr_db(streamed(halved, codes[:, :, :20], 20), whole[:, :, : 20 * 1920]) > 30
 
 
 def test_the_int8_quantiser_leaves_no_more_than_the_exact_one(reference, latents, codes):

@@ -119,6 +119,12 @@ def test_encoding_equals_transformers(load, kind, backend):
     assert codec.quantise(torch.zeros(2, 0, codec.latent_width)).shape == (2, 5, 0)
 
 
+def test_a_state_of_another_precision_is_refused(load):
+    codec = load("mimi", "triton", exact=False)
+    with pytest.raises(MindpaceError, match="another precision"):
+        codec.decode(random_codes(codec.layout, 1, 1), load("mimi", "triton").init_state())
+
+
 @pytest.mark.parametrize("backend", ["cpu", "triton"])
 def test_the_array_form(load, backend):
     reference, codec = load("mimi", "reference"), load("mimi", backend)

@@ -39,7 +39,7 @@ def train(run):
     settings, width, calls = run.settings, run.settings.network.width, 0
     noise = [nn.BatchNorm1d(width), nn.Dropout(0.1)] if settings.noisy else []
     model = nn.Sequential(nn.Linear(2, width).requires_grad_(False), *noise, nn.Linear(width, 1))
-    points = torch.randn(60, 2)
+    points = torch.randn(60, 2).to(run.device)
 
     def error(model, rows):
         return (model(rows)[:, 0] - rows[:, 0] + 2 * rows[:, 1]).square().mean()

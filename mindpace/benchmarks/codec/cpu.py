@@ -12,7 +12,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from mindpace.benchmarks.codec.trials import FILL_FRAMES, Trial, random_codes, take_turns, timed
+from mindpace.benchmarks.codec.trials import FILL_FRAMES, Trial, as_served, random_codes, take_turns, timed
 from mindpace.codec.export import export
 from mindpace.codec.interface import Layout
 from mindpace.codec.onnx_codec import OnnxCodec
@@ -21,7 +21,6 @@ from mindpace.codec.tensor_codec import TorchBacked
 from mindpace.errors import MindpaceError
 
 FRAME = "One frame"
-GROUP_FRAMES = 10
 SWEEP_BYTES = 2**28  # Far more than a processor's caches hold.
 
 
@@ -43,7 +42,8 @@ def measure(model: Published, threads: int, steps: int, moshi_python: Path | Non
             codec = OnnxCodec(folder, threads)
             trials.append(_streamed(f"cpu, {precision}", codec, codes, whole))
             trials.append(_floor(precision, _bytes_read(folder, codec.layout), sweep))
-        trials += _as_served(codec, codes, evict=sweep.numpy().max)
+        # A language model runs between a voice's calls, so each starts with cold caches.
+        trials += as_served("int8, cold caches", codec, codes, before=sweep.numpy().max)
         take_turns(trials, steps)
     return trials
 
@@ -66,20 +66,6 @@ def _bytes_read(folder: Path, layout: Layout) -> int:
     tables = {node.input[0] for node in graph.node if node.op_type == "Gather"}
     weights = sum(len(weight.raw_data) for weight in graph.initializer if weight.name not in tables)
     return weights + 4 * sum(map(math.prod, layout.rings))
-
-
-def _as_served(codec: OnnxCodec, codes: Tensor, evict: Callable[[], object]) -> list[Trial]:
-    """A voice's calls. A language model runs between them, so each starts with cold caches."""
-    first, group = codes[0, :, :1].numpy(), codes[0, :, :GROUP_FRAMES].numpy()
-    latents = np.random.default_rng(0).standard_normal((GROUP_FRAMES, codec.latent_width), np.float32)
-    _, state = codec.decode(codes[0].numpy(), codec.init_state())
-    work: dict[str, Callable[[], object]] = {
-        "quantise 1 frame": lambda: codec.quantise(latents[:1]),
-        "decode a first frame": lambda: codec.decode(first, codec.init_state()),
-        f"quantise {GROUP_FRAMES} frames": lambda: codec.quantise(latents),
-        f"decode {GROUP_FRAMES} later frames": lambda: codec.decode(group, state),
-    }
-    return [Trial("int8, cold caches", name, timed(call, before=evict)) for name, call in work.items()]
 
 
 @contextmanager

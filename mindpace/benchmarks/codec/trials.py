@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mindpace.codec.interface import Layout
+from mindpace.codec.interface import ArrayCodec, Layout
 
 TURN_STEPS = 10
+GROUP_FRAMES = 10
 FILL_FRAMES = 130  # More than Mimi's attention window, so that steps are timed at their slowest.
 
 
@@ -38,6 +40,20 @@ def timed(work: Callable[[], object], before: Callable[[], object] = lambda: Non
         return time.perf_counter() - start
 
     return step
+
+
+def as_served(title: str, codec: ArrayCodec, codes: Tensor, before: Callable[[], object] = lambda: None) -> list[Trial]:
+    """A voice's calls."""
+    first, group = codes[0, :, :1].numpy(), codes[0, :, :GROUP_FRAMES].numpy()
+    latents = np.random.default_rng(0).standard_normal((GROUP_FRAMES, codec.latent_width), np.float32)
+    _, state = codec.decode(codes[0].numpy(), codec.init_state())
+    work: dict[str, Callable[[], object]] = {
+        "quantise 1 frame": lambda: codec.quantise(latents[:1]),
+        "decode a first frame": lambda: codec.decode(first, codec.init_state()),
+        f"quantise {GROUP_FRAMES} frames": lambda: codec.quantise(latents),
+        f"decode {GROUP_FRAMES} later frames": lambda: codec.decode(group, state),
+    }
+    return [Trial(title, name, timed(call, before)) for name, call in work.items()]
 
 
 def take_turns(trials: list[Trial], steps: int) -> None:

@@ -34,7 +34,7 @@ class Reference:
         found = functional.embedding(codes.transpose(1, 2) + levels * size, entries.reshape(-1, width))
         chains = torch.arange(projection.shape[1] // width, device=codes.device)
         sums = (chain_of[levels] == chains[:, None]).to(found.dtype) @ found
-        return functional.linear(sums.flatten(2), projection)
+        return functional.linear(sums.flatten(2).to(projection.dtype), projection)
 
     @staticmethod
     def upsample(x: Tensor, tail: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,11 +46,20 @@ class Reference:
         return (x[:, :, None] * weight[0] + previous[:, :, None] * weight[1]).flatten(1, 2), x[:, -1:]
 
     @staticmethod
-    def conv(x: Tensor, tail: Tensor, weight: Tensor, bias: Tensor, dilation: int, elu: bool) -> tuple[Tensor, Tensor]:
-        """A causal convolution, after an ELU if asked, and its next tail. `weight` is [outputs, taps * inputs]."""
+    def conv(
+        x: Tensor,
+        tail: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        dilation: int,
+        *,
+        elu_before: bool = False,
+        elu: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        """A causal convolution, with ELU before or after, and its next tail. `weight` is [outputs, taps * inputs]."""
         reach = int(tail.shape[1])
         window = torch.cat([tail, x], dim=1)
-        activated = functional.elu(window) if elu else window
+        activated = functional.elu(window) if elu_before else window
         spans = [slice(start, start - reach or None) for start in range(0, reach + 1, dilation)]
         outputs, inputs = int(weight.shape[0]), int(tail.shape[2])
         # Lining up the taps copies the signal, so do it on the narrower side of the product.
@@ -60,50 +69,53 @@ class Reference:
             y = sum((product[:, span] for product, span in zip(products, spans, strict=True)), bias)
         else:
             y = functional.linear(torch.cat([activated[:, span] for span in spans], dim=2), weight, bias)
-        return y, window[:, -reach:]
+        return functional.elu(y) if elu else y, window[:, -reach:]
 
     @classmethod
     def transposed_conv(
-        cls, x: Tensor, tail: Tensor, weight: Tensor, bias: Tensor, stride: int
+        cls, x: Tensor, tail: Tensor, weight: Tensor, bias: Tensor, stride: int, elu: bool
     ) -> tuple[Tensor, Tensor]:
-        """ELU and a transposed convolution two strides long. `weight` is [stride * outputs, 2 * inputs].
+        """A transposed convolution two strides long, then ELU if asked. `weight` is [stride * outputs, 2 * inputs].
 
         Each stride of output is the overlap of two steps. That is a convolution with two taps, whose sum does the
         overlap-add and whose output, channels last, is already in order.
         """
-        y, tail = cls.conv(x, tail, weight, bias, dilation=1, elu=True)
+        y, tail = cls.conv(x, tail, weight, bias, dilation=1, elu=elu)
         return y.reshape(x.shape[0], -1, int(bias.shape[0]) // stride), tail
 
     @staticmethod
     def linear(
         x: Tensor,
         weight: Tensor,
-        bias: Tensor,
+        bias: Tensor | None,
         *,
         norm_eps: float | None = None,
+        residual: Tensor | None = None,
         elu: bool = False,
         gelu: bool = False,
-        residual: Tensor | None = None,
     ) -> Tensor:
-        """A matrix product. Layer norm (without its own weights) or ELU may come before; GELU or a residual after."""
+        """A matrix product. Layer norm (without its weights) may come before; a residual, then ELU or GELU, after."""
         if norm_eps is not None:
             x = functional.layer_norm(x, [int(weight.shape[1])], eps=norm_eps)
-        y = functional.linear(functional.elu(x) if elu else x, weight, bias)
-        y = functional.gelu(y) if gelu else y
-        return y if residual is None else y + residual
+        y = functional.linear(x, weight, bias)
+        y = y if residual is None else y + residual
+        y = functional.elu(y) if elu else y
+        return functional.gelu(y) if gelu else y
 
     @staticmethod
-    def timing(position: Tensor, frames: int, stride: int, capacity: int, window: int, rates: Tensor) -> Timing:
+    def timing(
+        position: Tensor, frames: int, stride: int, capacity: int, window: int, rates: Tensor, dtype: torch.dtype
+    ) -> Timing:
         """Rotary angles and the sliding window, for `stride` steps a frame. `rates` is [head width / 2]."""
         first = position[:, None] * stride
         steps = first + torch.arange(frames * stride, device=position.device)
         angles = steps[:, None, :, None].float() * rates
-        cos, sin = angles.cos(), angles.sin()
+        cos, sin = angles.cos().to(dtype), angles.sin().to(dtype)
         in_ring = first - 1 - (first - 1 + capacity - torch.arange(capacity, device=position.device)) % capacity
         keys = torch.cat([in_ring, steps], dim=1)[:, None, None, :]
         age = steps[:, None, :, None] - keys
         mask = torch.where((keys >= 0) & (age >= 0) & (age < window), 0.0, -torch.inf)
-        return Timing(torch.cat([cos, cos], dim=3), torch.cat([-sin, sin], dim=3), mask)
+        return Timing(torch.cat([cos, cos], dim=3), torch.cat([-sin, sin], dim=3), mask.to(dtype))
 
     @staticmethod
     def attend(qkv: Tensor, keys: Tensor, values: Tensor, timing: Timing) -> tuple[Tensor, Tensor, Tensor]:
@@ -139,5 +151,5 @@ class Reference:
     @staticmethod
     def finish(audio: Tensor, active: Tensor, pcm: bool) -> Tensor:
         """Audio [batch, samples] with the paused slots silent, and as 16-bit PCM if asked."""
-        audio = audio * active[:, None]
+        audio = audio.float() * active[:, None]
         return (audio * FULL_SCALE).round().clamp(-FULL_SCALE, FULL_SCALE - 1).to(torch.int16) if pcm else audio

@@ -1,28 +1,13 @@
-"""What the kernels that multiply matrices share."""
+"""What the kernels share: tiles of matrices and of signals."""
 
-import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 SMALLEST = 16  # The least that `tl.dot` takes along any side.
-FULL_GRID = 128  # Programs that fill a large GPU.
 
 
-def tile_for(rows: int, outputs: int, inputs: int, weight: Tensor) -> dict[str, int]:
-    """Tile sides. Few rows get narrow, deep tiles, so that many programs share the reading of the weights."""
-    side = next((side for side in (64, 32) if triton.cdiv(rows, side) * triton.cdiv(outputs, side) >= FULL_GRID), 16)
-    depth = (4096 if weight.dtype == torch.float16 else 2048) // side
-    return {"BLOCK_M": _fit(rows, side), "BLOCK_N": _fit(outputs, side), "BLOCK_K": _fit(inputs, depth)}
-
-
-def _fit(length: int, most: int) -> int:
+def side_for(length: int, most: int = 2**20) -> int:
     return max(SMALLEST, min(most, int(triton.next_power_of_2(length))))
-
-
-@triton.jit
-def elu(x):
-    return tl.where(x > 0, x, tl.exp(x) - 1)
 
 
 @triton.jit
@@ -44,3 +29,12 @@ def load_tile(matrix, rows, columns, height, width):
 @triton.jit
 def store_tile(matrix, rows, columns, height, width, tile):
     tl.store(matrix + rows * width + columns, tile, (rows < height) & (columns < width))
+
+
+@triton.jit
+def load_window(x, tail, slot, step, channel, wanted, steps, CHANNELS: tl.constexpr, REACH: tl.constexpr):
+    """The signal at `step`, which comes from the tail where the step is negative."""
+    source = x + (slot * steps + step) * CHANNELS + channel
+    if tail is not None:  # With `channel` added after the choice, the compiler would read an element at a time.
+        source = tl.where(step < 0, tail + (slot * REACH + REACH + step) * CHANNELS + channel, source)
+    return tl.load(source, wanted, other=0.0)
