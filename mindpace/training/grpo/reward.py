@@ -34,7 +34,7 @@ Part = Callable[[Group, Rollout, Candidate], float | None]
 
 
 class RewardSettings(Section):
-    weights: Weights = Weights(0.6, 0.25, 0.5)
+    weights: Weights = Weights(0.6, 0.25, 0.8)
     content: Literal["exact-match", "heard-match", "word-accuracy", "similarity", "judge"] = "exact-match"
     prosody: Literal["acoustic", "reward-model", "rubric", "pairwise"] = "acoustic"
     prosody_from: Location = ""
