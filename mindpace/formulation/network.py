@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -107,12 +107,9 @@ class Network(nn.Module):
             "cache": past,
             "use_cache": past is not None,
         }
-        output: Tensor
         if head:
-            output = self.language_model(**given, logits_to_keep=kept).logits[0].float()
-        else:
-            output = self.language_model.get_decoder()(**given).last_hidden_state[0, kept]
-        return output
+            return cast(Tensor, self.language_model(**given, logits_to_keep=kept).logits[0].float())
+        return cast(Tensor, self.language_model.get_decoder()(**given).last_hidden_state[0, kept])
 
     def save(self, folder: Path) -> None:
         tensors = {name: weight.detach().cpu().numpy().astype(np.float16) for name, weight in self._added().items()}

@@ -38,7 +38,7 @@ class Report(Opinion, frozen=True):
 
 
 def levelled(audio: Samples) -> Samples:
-    return np.clip(audio * np.float32(LEVEL / max(float(audio.std()), FAINTEST)), -1, 1)
+    return np.asarray(np.clip(audio * (LEVEL / max(float(audio.std()), FAINTEST)), -1, 1), np.float32)
 
 
 def prepared(audio: Samples, seconds: float) -> Samples:

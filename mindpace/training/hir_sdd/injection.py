@@ -69,7 +69,7 @@ def _remade(audio: Samples, flat: bool, hasty: bool) -> Samples | None:
     if math.isnan(hertz := praat.call(pitch, "Get quantile", 0, 0, 0.5, "Hertz")):
         return None
     manner = Manner(SPEED_UP if hasty else 1, hertz, formants=1, liveliness=FLAT_SWING if flat else 1)
-    return Take("", sound, pitch, pace=1).remade(manner) * audio.std()
+    return np.asarray(Take("", sound, pitch, pace=1).remade(manner) * audio.std(), np.float32)
 
 
 def _silence(seconds: tuple[float, float], random: Random) -> Samples:
