@@ -45,7 +45,7 @@ SIZES: dict[Size, Settings] = {
         cold_start=ColdStart(steps=2, batch_size=1, pack_tokens=64, problems=2, toolsets=0, conversations=2),
     ),
     "cpu": Settings(
-        steps=12,
+        steps=18,
         batch_size=4,
         updates=2,
         learning_rate=2e-4,
@@ -55,7 +55,7 @@ SIZES: dict[Size, Settings] = {
         precision="bf16",
         log_every=1,
         checks=16,
-        checkpoint_every=12,
+        checkpoint_every=18,
         thought_tokens=72,
         max_tokens=40,
         cold_start=ColdStart(
