@@ -52,11 +52,11 @@ def load_brains(config: Config, language_model: LanguageModel | None = None, *, 
 
     Brains that only write have no voice, and no caller to hurry for.
     """
-    choice = choose(config.voice)  # A wrong name fails before any download.
+    choice = choose(config.voice) if speaks else None  # A wrong name fails before any download.
     fakes = load_fake_detector(config.detect, config.threads, device=config.device) if config.detect else None
     checkpoint, server = find(config.model), _server(config)
     language_model = language_model or backends.load(checkpoint, config.threads, config.precision, config.device)
-    voice = choice.load(config.threads, config.device) if speaks else NoVoice()
+    voice = choice.load(config.threads, config.device) if choice else NoVoice()
     recogniser = load_recogniser(config.recogniser, config.threads)
     frames_are_read = server is None or config.llm_audio == "prompt_embeds"
     ears = ears_for(checkpoint, language_model, config.threads, config.hear) if frames_are_read else None

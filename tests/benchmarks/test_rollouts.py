@@ -1,10 +1,10 @@
-from mindpace.benchmarks import rollouts
-from mindpace.training.grpo.recipe import SIZES
-from mindpace.training.policy import optimise
-from tests.training.undecided import scripted_brains, undecided_checkpoint
-
-
 def test_every_way_writes_tokens_and_is_set_beside_ours(tmp_path, monkeypatch, capsys):
+    # Here, since they import Triton, which must first learn from the codec's tests whether to interpret.
+    from mindpace.benchmarks import rollouts
+    from mindpace.training.grpo.recipe import SIZES
+    from mindpace.training.policy import optimise
+    from tests.training.undecided import scripted_brains, undecided_checkpoint
+
     monkeypatch.setattr(optimise, "load_brains", scripted_brains)
     monkeypatch.setitem(SIZES, "cpu", SIZES["tiny"])
     monkeypatch.setenv("COLUMNS", "200")

@@ -206,8 +206,8 @@ def test_the_entries_of_a_list_are_found_at_their_lines(tmp_path_factory, entrie
         (
             rules.states_number,
             (-1500.5,),
-            ["2 then -1,500.50.", "The answer is: -1500.5, not 3", "-3001/2"],
-            ["-1500.5 or 3", "1500.5", "-1500.5 is it; the answer is clear", "-1500.5/0 3"],
+            ["2 then -1,500.50.", "The answer is: -1500.5, not 3", "-3001/2", "-1500.5 is it; the answer is clear"],
+            ["-1500.5 or 3", "1500.5", "-1500.5/0 3"],
         ),
         (
             rules.names_option,
