@@ -339,7 +339,7 @@ async def test_speaking_over_a_reply_keeps_only_what_was_heard(page, mock, sent_
     if sent_in_full:
         await mock.end_reply("a1")
     await expect(page.get_by_role("status")).to_have_text("Speaking")
-    await mock.listen(mock.audio.qsize() + 20)  # The microphone runs on the same clock as playback.
+    await mock.listen(mock.audio.qsize() + 50)  # The microphone runs on the same clock as playback.
     await mock.send("input_audio_buffer.speech_started", item_id="u1")
 
     truncate = await mock.receive("conversation.item.truncate")
