@@ -81,13 +81,14 @@ def distil(
 
     def loss(model: nn.Module, batch: list[_Drawn]) -> dict[str, Tensor]:
         (drawn,) = batch
+        if settings.objective == "sft":
+            (heard,) = _states(model, prompts.heard(drawn.row), [drawn.followed])
+            return {"loss": -divergence.log_probs(head, heard, drawn.followed).sum()}
         with torch.no_grad(), as_teacher():
             (read,) = _states(network, prompts.typed(drawn.row), [drawn.followed])
         judged = [token for tokens, _ in drawn.judged for token in tokens]
         replies = [drawn.followed, *(tokens for tokens, _ in drawn.judged)]
         heard, *others = _states(model, prompts.heard(drawn.row), replies)
-        if settings.objective == "sft":
-            return {"loss": -divergence.log_probs(head, heard, drawn.followed).sum()}
         apart = divergence.divergences(head, heard, read, reverse=settings.objective == "cord")
         if settings.objective == "forward-kl":
             return {"loss": apart.sum()}
